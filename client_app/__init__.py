@@ -1,0 +1,1 @@
+"""The ClientApp: what one site does with each message."""

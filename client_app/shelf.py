@@ -1,0 +1,35 @@
+"""Arrays that a site writes once in a run, and so need not be in every checkpoint."""
+
+from pathlib import Path
+from typing import Any
+
+from fedcore import storage
+from fedcore.arrays import Arrays
+
+FORMAT = storage.Format("site checkpoint", 1)
+
+
+class Shelf:
+    """Named files in a site's private checkpoint folder, which goes when the run completes."""
+
+    def __init__(self, folder: Path, *, durable: bool = False) -> None:
+        self.folder = folder
+        self.durable = durable
+
+    def __contains__(self, name: str) -> bool:
+        return self._path(name).exists()
+
+    def put(self, name: str, arrays: Arrays, facts: dict[str, Any] | None = None) -> None:
+        storage.save(self._path(name), FORMAT, arrays, facts or {}, durable=self.durable)
+
+    def get(self, name: str) -> tuple[Arrays, dict[str, Any]]:
+        return storage.load(self._path(name), FORMAT)
+
+    def discard(self, prefix: str, keep: set[str]) -> None:
+        """Remove the entries whose names start with `prefix`, except those in `keep`."""
+        for path in self.folder.glob(f"{prefix}*.safetensors"):
+            if path.stem not in keep:
+                path.unlink()
+
+    def _path(self, name: str) -> Path:
+        return self.folder / f"{name}.safetensors"

@@ -1,0 +1,1 @@
+"""The models, data and protocol that the coordinator and the sites share."""

@@ -1,0 +1,1 @@
+"""Readers, schema, named benchmarks, partitions and generated examples."""

@@ -1,0 +1,120 @@
+"""Build settings from defaults, then a preset, then single keys."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails
+
+from fedcore.errors import SettingsError
+from fedcore.settings.model import Settings
+
+PRESETS = Path(__file__).parent / "presets"
+# In a preset, this key holds further settings for single data sets.
+BY_DATASET = "by-dataset"
+
+
+def resolve(keys: Mapping[str, Any]) -> Settings:
+    """Validate `keys`, nested or dotted, on top of the preset that they name."""
+    keys = _flatten(keys)
+    preset = read_preset(str(keys["preset"])) if keys.get("preset") else {}
+    dataset = keys.get("dataset", preset.get("dataset"))
+    tuned = {name.lower(): values for name, values in preset.pop(BY_DATASET, {}).items()}
+    merged = _flatten(preset) | _flatten(tuned.get(str(dataset).lower(), {})) | keys
+    try:
+        return Settings.model_validate(_nest(merged))
+    except ValidationError as error:
+        raise SettingsError("\n".join(map(_explain, error.errors()))) from None
+
+
+def read_preset(name: str) -> dict[str, Any]:
+    """Read a built-in preset, or a YAML file, which may itself build on a built-in one."""
+    built_in = {path.stem: path for path in sorted(PRESETS.glob("*.yaml"))}
+    path = built_in.get(name, Path(name).expanduser())
+    if not path.is_file():
+        raise SettingsError(f"No preset or file {name!r}. The presets are {', '.join(built_in)}.")
+    keys = _parse_yaml(path.read_bytes(), str(path)) or {}
+    if not isinstance(keys, dict):
+        raise SettingsError(f"{path} must hold lines of the form `key: value`.")
+    if (base := keys.pop("preset", None)) is None:
+        return keys
+    if base not in built_in:
+        raise SettingsError(f"{path}: preset must be one of {', '.join(built_in)}.")
+    tuned = resolve({"preset": base} | keys)
+    return tuned.model_dump(exclude_unset=True, exclude={"preset"})
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Turn `KEY=VALUE` words into keys, reading each value as YAML."""
+    keys = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise SettingsError(f"{assignment!r} is not of the form KEY=VALUE.")
+        keys[key.strip()] = _parse_yaml(value, assignment)
+    return keys
+
+
+def known_keys(model: type[BaseModel] = Settings) -> Iterator[tuple[str, FieldInfo]]:
+    """Yield every dotted key with its field."""
+    for field in model.model_fields.values():
+        if isinstance(field.default, BaseModel):
+            for key, inner in known_keys(type(field.default)):
+                yield f"{field.alias}.{key}", inner
+        else:
+            yield str(field.alias), field
+
+
+def _parse_yaml(text: str | bytes, origin: str) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise SettingsError(f"{origin} is not valid YAML: {error}") from None
+
+
+def _flatten(keys: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in keys.items():
+        if isinstance(value, Mapping):
+            flat |= _flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def _nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+    fields = dict(known_keys())
+    if unknown := [key for key in flat if key not in fields]:
+        raise SettingsError("\n".join(_suggest(key, list(fields)) for key in unknown))
+    nested: dict[str, Any] = {}
+    for key, value in flat.items():
+        section, _, name = key.rpartition(".")
+        target = nested.setdefault(section, {}) if section else nested
+        target[name] = _as_number(value) if fields[key].annotation is float else value
+    return nested
+
+
+def _as_number(value: Any) -> Any:
+    """YAML 1.1 reads `1e-3` as text, but nobody means it so."""
+    try:
+        return float(value) if isinstance(value, str) else value
+    except ValueError:
+        return value
+
+
+def _suggest(key: str, known: list[str]) -> str:
+    in_section = [name for name in known if name.endswith(f".{key}")]
+    close = in_section or difflib.get_close_matches(key, known, n=1)
+    hint = f"Did you mean {' or '.join(close)}?" if close else "docs/settings.md lists the keys."
+    return f"Unknown setting {key!r}. {hint}"
+
+
+def _explain(error: ErrorDetails) -> str:
+    message = error["msg"].removeprefix("Value error, ")
+    if not error["loc"]:
+        return message
+    return f"Setting {'.'.join(map(str, error['loc']))} is {error['input']!r}. {message}."

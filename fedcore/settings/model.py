@@ -1,0 +1,104 @@
+"""Every setting of a run, with its default and its allowed range."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from fedcore.settings.classifier import NODES_ROUNDS, ClassifierSettings
+from fedcore.settings.clusters import ClusterSettings
+from fedcore.settings.detector import DetectorSettings
+from fedcore.settings.network import ANOMALY_ROUNDS, NetworkSettings
+from fedcore.settings.section import Section
+
+MAX_SITES = 256
+DEVICE_PATTERN = r"^(auto|cpu|cuda|cuda:\d+)$"
+TASK_DEFAULTS: dict[str, dict[str, Any]] = {
+    "anomaly": {"strategy": "cluster", "rounds": ANOMALY_ROUNDS},
+    "nodes": {"strategy": "fedavg", "rounds": NODES_ROUNDS},
+}
+
+
+class Settings(Section):
+    """A run's settings. `resolve` builds them from a preset and single keys."""
+
+    task: Literal["anomaly", "nodes"] = "anomaly"
+    """Find anomalous graphs, or classify the nodes of one graph."""
+    preset: str | None = None
+    """A built-in preset, or a YAML file of settings."""
+    out: str | None = None
+    """The run's folder."""
+    resume: bool = False
+    """Continue the run in `out` from its last checkpoint."""
+    dataset: str = "example"
+    """The embedded example or a benchmark. A site with its own folder ignores it."""
+    data_dir: str | None = None
+    """PyG's root for benchmarks: by default `$TRELLIS_DATA`, else the user's cache folder."""
+    site_dirs: list[str] = Field(default_factory=list)
+    """One folder for each simulated site, as `--site` gives them."""
+    site_names: list[str] = Field(default_factory=list)
+    """The sites that a real federation waits for; `--federation` takes them from the kit."""
+    sites: int | None = Field(None, ge=1, le=MAX_SITES)
+    """How many sites to simulate or to wait for. By default the data set decides."""
+    rounds: int = Field(ge=1)
+    """Training rounds."""
+    seed: int = Field(0, ge=0)
+    """The seed of partition, split and training. Keys never come from it."""
+    strategy: Literal["cluster", "fedavg", "fedprox", "fedstar", "alone"]
+    """Who averages what with whom."""
+    proximal_mu: float = Field(0.01, ge=0)
+    """How strongly `fedprox` pulls a site towards the last average."""
+    normal_class: int = Field(0, ge=0)
+    """The class of a benchmark that counts as normal."""
+    dirichlet_beta: float = Field(10000, gt=0)
+    """How evenly a benchmark's classes are split among sites; 1 is skewed."""
+    false_alarm_rate: float = Field(0.05, gt=0, lt=1)
+    """The share of normal graphs that get flagged."""
+    profile: Literal["local", "shared"] = "local"
+    """Whether the profile's statistics are summed within each cluster."""
+    neighbors: Literal["scores", "none", "labels", "features-1hop", "features-2hop"] = "scores"
+    """What is summed over edges between sites."""
+    quorum: float = Field(0.5, gt=0, le=1)
+    """The share of sites that a round needs."""
+    deadline: float = Field(600, gt=0)
+    """The seconds that an exchange waits for replies, and a run for its sites."""
+    encrypt: bool = True
+    """Whether sums travel under CKKS."""
+    device: str = Field("auto", pattern=DEVICE_PATTERN)
+    """`auto`, `cpu`, `cuda` or `cuda:N`. A site's own setting wins."""
+    part_megabytes: float = Field(64, gt=0)
+    """The most that a site sends of a neighbor sum in one exchange."""
+    pages: bool = True
+    """Whether to write `report.html` and each site's page."""
+
+    network: NetworkSettings = NetworkSettings()
+    clusters: ClusterSettings = ClusterSettings()
+    detector: DetectorSettings = DetectorSettings()
+    classifier: ClassifierSettings = ClassifierSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_dependent_defaults(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        defaults = TASK_DEFAULTS.get(str(keys.get("task")), TASK_DEFAULTS["anomaly"])
+        if keys.get("strategy") == "alone":
+            defaults = defaults | {"neighbors": "none"}
+        return defaults | keys
+
+    @model_validator(mode="after")
+    def _check_combinations(self) -> Self:
+        if self.task == "nodes" and self.strategy in ("cluster", "fedstar"):
+            raise ValueError(f"strategy={self.strategy} is for task=anomaly. Use fedavg.")
+        if self.strategy == "alone" and (self.profile, self.neighbors) != ("local", "none"):
+            raise ValueError("strategy=alone shares nothing. Leave profile and neighbors unset.")
+        if self.site_dirs and self.sites not in (None, len(self.site_dirs)):
+            raise ValueError(f"sites={self.sites}, but {len(self.site_dirs)} folders were given.")
+        if self.resume and not self.out:
+            raise ValueError("resume needs out, the folder of the run to continue.")
+        return self
+
+    @property
+    def data_root(self) -> Path:
+        """The folder in which benchmarks are kept."""
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trellis"
+        return Path(self.data_dir or os.environ.get("TRELLIS_DATA") or cache).expanduser()

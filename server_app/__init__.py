@@ -1,0 +1,1 @@
+"""The ServerApp: it adds what it is sent, and routes."""
