@@ -1,0 +1,24 @@
+"""Open a benchmark with PyG, which downloads and unpacks it the first time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import aiohttp
+from filelock import FileLock
+
+from fedcore.errors import DataError
+
+
+@contextmanager
+def fetching(name: str, raw: Path, files: str) -> Iterator[None]:
+    """Let one process at a time load `name`, whose `files` PyG keeps in the folder `raw`."""
+    try:
+        raw.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(raw.parent / ".lock"):
+            yield
+    except (OSError, aiohttp.ClientError) as error:
+        raise DataError(
+            f"Cannot load or download {name}: {error}\nPut {files} into {raw}, or set data-dir or "
+            "$TRELLIS_DATA to a folder that has them."
+        ) from error

@@ -1,0 +1,97 @@
+"""The named graphs for `task=nodes`, dealt out to simulated sites."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array
+from scipy.sparse.csgraph import connected_components
+
+from fedcore.data.downloads import fetching
+from fedcore.data.forms import GraphPart
+from fedcore.data.nodes_example import generate_graph
+from fedcore.data.partition import WholeGraph, deal, simple_adjacency
+from fedcore.errors import SettingsError
+
+EXAMPLE = "example"
+EXAMPLE_SITES = 4
+BENCHMARK_SITES = 10
+
+
+class Source(NamedTuple):
+    """Where PyG keeps a benchmark: in `root / loader / subset / raw`."""
+
+    loader: str
+    subset: str
+    files: str
+
+
+PLANETOID_FILES = "{x,tx,allx,y,ty,ally,graph,test.index} from github.com/kimiyoung/planetoid"
+SHCHUR = "from github.com/shchur/gnn-benchmark"
+SOURCES = {
+    "Cora": Source("Planetoid", "Cora", f"ind.cora.{PLANETOID_FILES}"),
+    "CiteSeer": Source("Planetoid", "CiteSeer", f"ind.citeseer.{PLANETOID_FILES}"),
+    "PubMed": Source("Planetoid", "PubMed", f"ind.pubmed.{PLANETOID_FILES}"),
+    "Cora_ML": Source(
+        "CitationFull", "cora_ml", "cora_ml.npz from github.com/abojchevski/graph2gauss"
+    ),
+    "PolBlogs": Source("PolBlogs", "", "adjacency.tsv and labels.tsv from NetSet's polblogs"),
+    "Computers": Source("Amazon", "Computers", f"amazon_electronics_computers.npz {SHCHUR}"),
+    "Photo": Source("Amazon", "Photo", f"amazon_electronics_photo.npz {SHCHUR}"),
+    "CS": Source("Coauthor", "CS", f"ms_academic_cs.npz {SHCHUR}"),
+    "Physics": Source("Coauthor", "Physics", f"ms_academic_phy.npz {SHCHUR}"),
+}
+NAMES = (EXAMPLE, *SOURCES)
+
+
+def default_sites(name: str) -> int:
+    """Return how many sites `name` is dealt out to unless the run says otherwise."""
+    return EXAMPLE_SITES if _known_name(name) == EXAMPLE else BENCHMARK_SITES
+
+
+def check_sites(name: str, sites: int) -> None:
+    """Refuse an unknown name. Any number of sites can share one graph."""
+    _known_name(name)
+
+
+def load_site(
+    name: str, index: int, sites: int, *, seed: int, root: Path, dirichlet_beta: float
+) -> tuple[str, GraphPart]:
+    """Return the name of site `index`, and its own nodes with the edges that touch them."""
+    name = _known_name(name)
+    graph = generate_graph(seed) if name == EXAMPLE else load_graph(name, root)
+    site = f"site-{index:0{len(str(sites - 1))}}"
+    return site, deal(graph, index, sites, dirichlet_beta, seed)
+
+
+@lru_cache(maxsize=2)
+def load_graph(name: str, root: Path) -> WholeGraph:
+    """Return a whole benchmark. One without features becomes its largest component."""
+    from torch_geometric import datasets
+
+    loader, subset, files = SOURCES[name]
+    with fetching(name, root / loader / subset / "raw", files):
+        data = getattr(datasets, loader)(str(root / loader), *filter(None, [subset]))[0]
+    labels = data.y.numpy()
+    adjacency = simple_adjacency(data.edge_index.numpy(), len(labels))
+    if data.x is not None:
+        return WholeGraph(adjacency, labels, indicators=csr_array(data.x.numpy()))
+    # As in the paper, PolBlogs loses its isolated nodes, and a node's feature is its identity.
+    _, component = connected_components(adjacency)
+    kept = np.flatnonzero(component == np.bincount(component).argmax())
+    identity = eye_array(len(kept), dtype=np.float32, format="csr")
+    return WholeGraph(adjacency[kept][:, kept], labels[kept], indicators=identity)
+
+
+def _known_name(name: str) -> str:
+    """Match in any letter case, with or without the family: `Amazon Computers` is `Computers`."""
+    spellings = {_letters(known): known for known in NAMES}
+    spellings |= {_letters(source.loader + known): known for known, source in SOURCES.items()}
+    if _letters(name) not in spellings:
+        raise SettingsError(f"task=nodes has no dataset {name!r}. It has {', '.join(NAMES)}.")
+    return spellings[_letters(name)]
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))
