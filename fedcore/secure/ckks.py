@@ -7,11 +7,10 @@ the secret key, so encryption is symmetric, and half of a fresh ciphertext trave
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
-from pathlib import Path
-from typing import Any, BinaryIO
+import threading
+import weakref
+from functools import cache, lru_cache
+from typing import IO, Any
 
 import numpy as np
 from tenseal import sealapi
@@ -52,37 +51,52 @@ def _evaluator() -> sealapi.Evaluator:
     return sealapi.Evaluator(context())
 
 
-@contextmanager
-def _scratch_file() -> Iterator[tuple[BinaryIO, str]]:
-    """Give SEAL, which saves and loads by path only, a file that no other user can open."""
-    if sys.platform == "linux":
-        with os.fdopen(os.memfd_create("seal"), "r+b", buffering=0) as file:
-            yield file, f"/proc/self/fd/{file.fileno()}"
-    else:
-        with tempfile.TemporaryDirectory() as folder, Path(folder, "seal").open("w+b", 0) as file:
-            yield file, file.name
+class _Scratch:
+    """A private file for SEAL, which saves and loads by path only. On Linux it is memory."""
 
+    def __init__(self) -> None:
+        self.file: IO[bytes]
+        if sys.platform == "linux":
+            self.file = os.fdopen(os.memfd_create("seal"), "r+b", buffering=0)
+            self.path = f"/proc/self/fd/{self.file.fileno()}"
+        else:
+            self.file = tempfile.NamedTemporaryFile(buffering=0)  # noqa: SIM115
+            self.path = self.file.name
+        weakref.finalize(self, self.file.close)
 
-def dump(item: Any) -> bytes:
-    """Serialise a SEAL key or ciphertext."""
-    with _scratch_file() as (file, path):
-        item.save(path)
-        return file.read()
+    def dump(self, item: Any) -> bytes:
+        item.save(self.path)
+        self.file.seek(0)
+        return self.file.read()
 
-
-def _fill(item: Any, content: bytes | memoryview) -> Any:
-    with _scratch_file() as (file, path):
-        file.write(content)
+    def fill(self, item: Any, content: bytes | memoryview) -> Any:
+        self.file.seek(0)
+        self.file.write(content)
+        self.file.truncate()
         try:
-            item.load(context(), path)
+            item.load(context(), self.path)
         except (RuntimeError, ValueError) as error:
             raise DamagedError(f"SEAL cannot read a key or a ciphertext: {error}.") from error
-    return item
+        return item
+
+
+@lru_cache(maxsize=32)
+def _scratch_of(process: int, thread: int) -> _Scratch:
+    return _Scratch()
+
+
+def _scratch() -> _Scratch:
+    """Return this thread's file. A new one for each ciphertext would add a tenth to its cost."""
+    return _scratch_of(os.getpid(), threading.get_ident())
+
+
+def dump(ciphertext: Ciphertext) -> bytes:
+    return _scratch().dump(ciphertext)
 
 
 def load(content: bytes | memoryview) -> Ciphertext:
     """Read a ciphertext that can be added to any other."""
-    ciphertext = _fill(Ciphertext(), content)
+    ciphertext = _scratch().fill(Ciphertext(), content)
     if (ciphertext.size(), ciphertext.scale, ciphertext.is_ntt_form()) != (2, SCALE, True):
         raise DamagedError("A ciphertext was made with other parameters than the run's.")
     return ciphertext
@@ -95,14 +109,14 @@ def add(total: Ciphertext, term: Ciphertext) -> None:
 
 def generate_secret() -> bytes:
     """Draw a secret key. SEAL seeds this, and each encryption, from the operating system."""
-    return dump(sealapi.KeyGenerator(context()).secret_key())
+    return _Scratch().dump(sealapi.KeyGenerator(context()).secret_key())
 
 
 class Cipher:
     """Encrypts and decrypts up to SLOTS integers of SLOT_BITS bits at a time."""
 
     def __init__(self, secret: bytes) -> None:
-        key = _fill(sealapi.SecretKey(), secret)
+        key = _Scratch().fill(sealapi.SecretKey(), secret)  # in a file that goes at once
         self._encryptor = sealapi.Encryptor(context(), key)
         self._decryptor = sealapi.Decryptor(context(), key)
 

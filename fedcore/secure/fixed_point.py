@@ -3,7 +3,6 @@
 A total of `n` terms is within `n * step / 2` of the exact one.
 """
 
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -144,5 +146,15 @@ def test_a_sum_of_nothing_is_refused(key):
 
 def test_encryption_works_without_linux_memory_files(key, monkeypatch):
     monkeypatch.setattr(ckks.sys, "platform", "darwin")
+    monkeypatch.setattr(ckks, "_scratch", ckks._Scratch)
     vault = Vault(key, True)
     assert vault.open(vault.seal(np.array([3, 4]), BYTE, PART)).tolist() == [3, 4]
+
+
+def test_threads_do_not_mix_their_ciphertexts(key):
+    def round_trip(value):
+        vault = Vault(key, True)
+        return set(vault.open(vault.seal(np.full(200_000, value), BYTE, PART)))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(round_trip, range(8))) == [{value} for value in range(8)]
