@@ -29,8 +29,7 @@ class Setup(Generic[Data]):
     data: Data
     schema: Schema
     features: Encoded
-    # Whether all sites have this schema, so that layers which depend on it can be shared.
-    common_schema: bool
+    schema_peers: int  # how many sites have this schema, this one included
     # The sum over all sites of each count in `data.counts()`, and the number of `sites`.
     federation: dict[str, int]
     settings: Settings
@@ -38,6 +37,11 @@ class Setup(Generic[Data]):
     folder: Path  # where the site's results go
     shelf: Shelf
     warn: Callable[[str], None]  # writes to the site's own log
+
+    @property
+    def common_schema(self) -> bool:
+        """Whether all sites have this schema, so that layers which depend on it can be shared."""
+        return self.schema_peers == self.federation["sites"]
 
 
 class Addend(NamedTuple):

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fedcore import storage
 from fedcore.arrays import Arrays
 
@@ -24,6 +26,12 @@ class Shelf:
 
     def get(self, name: str) -> tuple[Arrays, dict[str, Any]]:
         return storage.load(self._path(name), FORMAT)
+
+    def put_bytes(self, name: str, content: bytes) -> None:
+        self.put(name, {"content": np.frombuffer(content, np.uint8)})
+
+    def get_bytes(self, name: str) -> bytes:
+        return self.get(name)[0]["content"].tobytes()
 
     def discard(self, prefix: str, keep: set[str]) -> None:
         """Remove the entries whose names start with `prefix`, except those in `keep`."""

@@ -42,3 +42,7 @@ class OutOfRangeError(TrellisError):
 
 class RunError(TrellisError):
     """The run cannot go on."""
+
+
+class VersionError(TrellisError):
+    """A site and the coordinator run different code."""

@@ -20,15 +20,16 @@ BY_DATASET = "by-dataset"
 
 def resolve(keys: Mapping[str, Any]) -> Settings:
     """Validate `keys`, nested or dotted, on top of the preset that they name."""
-    keys = _flatten(keys)
+    keys = flatten(keys)
     preset = read_preset(str(keys["preset"])) if keys.get("preset") else {}
     dataset = keys.get("dataset", preset.get("dataset"))
     tuned = {name.lower(): values for name, values in preset.pop(BY_DATASET, {}).items()}
-    merged = _flatten(preset) | _flatten(tuned.get(str(dataset).lower(), {})) | keys
+    merged = flatten(preset) | flatten(tuned.get(str(dataset).lower(), {})) | keys
     try:
         return Settings.model_validate(_nest(merged))
     except ValidationError as error:
-        raise SettingsError("\n".join(map(_explain, error.errors()))) from None
+        causes = [each for each in error.errors() if each["type"] != "default_factory_not_called"]
+        raise SettingsError("\n".join(map(_explain, causes))) from None
 
 
 def read_preset(name: str) -> dict[str, Any]:
@@ -76,11 +77,11 @@ def _parse_yaml(text: str | bytes, origin: str) -> Any:
         raise SettingsError(f"{origin} is not valid YAML: {error}") from None
 
 
-def _flatten(keys: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(keys: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat = {}
     for key, value in keys.items():
         if isinstance(value, Mapping):
-            flat |= _flatten(value, f"{prefix}{key}.")
+            flat |= flatten(value, f"{prefix}{key}.")
         else:
             flat[f"{prefix}{key}"] = value
     return flat

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -14,10 +14,11 @@ from fedcore.settings.section import Section
 
 MAX_SITES = 256
 DEVICE_PATTERN = r"^(auto|cpu|cuda|cuda:\d+)$"
-TASK_DEFAULTS: dict[str, dict[str, Any]] = {
-    "anomaly": {"strategy": "cluster", "rounds": ANOMALY_ROUNDS},
-    "nodes": {"strategy": "fedavg", "rounds": NODES_ROUNDS},
-}
+
+
+def default_runs_folder() -> Path:
+    """Where results go when no folder is named and the working directory is not the user's."""
+    return Path.home() / "trellis-runs"
 
 
 class Settings(Section):
@@ -41,11 +42,18 @@ class Settings(Section):
     """The sites that a real federation waits for; `--federation` takes them from the kit."""
     sites: int | None = Field(None, ge=1, le=MAX_SITES)
     """How many sites to simulate or to wait for. By default the data set decides."""
-    rounds: int = Field(ge=1)
+    rounds: int = Field(
+        default_factory=lambda keys: (
+            NODES_ROUNDS if keys.get("task") == "nodes" else ANOMALY_ROUNDS
+        ),
+        ge=1,
+    )
     """Training rounds."""
     seed: int = Field(0, ge=0)
     """The seed of partition, split and training. Keys never come from it."""
-    strategy: Literal["cluster", "fedavg", "fedprox", "fedstar", "alone"]
+    strategy: Literal["cluster", "fedavg", "fedprox", "fedstar", "alone"] = Field(
+        default_factory=lambda keys: "fedavg" if keys.get("task") == "nodes" else "cluster"
+    )
     """Who averages what with whom."""
     proximal_mu: float = Field(0.01, ge=0)
     """How strongly `fedprox` pulls a site towards the last average."""
@@ -57,7 +65,9 @@ class Settings(Section):
     """The share of normal graphs that get flagged."""
     profile: Literal["local", "shared"] = "local"
     """Whether the profile's statistics are summed within each cluster."""
-    neighbors: Literal["scores", "none", "labels", "features-1hop", "features-2hop"] = "scores"
+    neighbors: Literal["scores", "none", "labels", "features-1hop", "features-2hop"] = Field(
+        default_factory=lambda keys: "none" if keys.get("strategy") == "alone" else "scores"
+    )
     """What is summed over edges between sites."""
     quorum: float = Field(0.5, gt=0, le=1)
     """The share of sites that a round needs."""
@@ -69,6 +79,8 @@ class Settings(Section):
     """`auto`, `cpu`, `cuda` or `cuda:N`. A site's own setting wins."""
     part_megabytes: float = Field(64, gt=0)
     """The most that a site sends of a neighbor sum in one exchange."""
+    threads: int = Field(1, ge=1)
+    """CPU threads for each site. Results repeat exactly only at equal counts."""
     pages: bool = True
     """Whether to write `report.html` and each site's page."""
 
@@ -76,14 +88,6 @@ class Settings(Section):
     clusters: ClusterSettings = ClusterSettings()
     detector: DetectorSettings = DetectorSettings()
     classifier: ClassifierSettings = ClassifierSettings()
-
-    @model_validator(mode="before")
-    @classmethod
-    def _add_dependent_defaults(cls, keys: dict[str, Any]) -> dict[str, Any]:
-        defaults = TASK_DEFAULTS.get(str(keys.get("task")), TASK_DEFAULTS["anomaly"])
-        if keys.get("strategy") == "alone":
-            defaults = defaults | {"neighbors": "none"}
-        return defaults | keys
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:

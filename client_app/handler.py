@@ -1,0 +1,56 @@
+"""Answer one packed request, in any engine. Sites stay in memory between calls."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from client_app.site import Site
+from client_app.source import has_own_data
+from fedcore.errors import TrellisError, VersionError
+from fedcore.log import log, log_to_console
+from fedcore.messages import CLOSE, Failure, Reply, Request
+from fedcore.settings import Settings
+from fedcore.version import code_version
+
+# A simulation answers for many sites in one process: run -> partition -> site.
+_sites: dict[str, dict[Any, Site]] = {}
+
+
+def handle(packed: bytes, node_config: Mapping[str, Any]) -> bytes:
+    """Return the packed reply. An error stays in the site's log, and only its kind is sent."""
+    log_to_console()
+    site = None
+    public = False
+    try:
+        request = Request.unpack(packed)
+        if request.version != code_version():
+            raise VersionError(
+                f"The coordinator runs Trellis {request.version}, and this site {code_version()}."
+            )
+        settings = Settings.model_validate_json(request.settings)
+        public = not has_own_data(settings, node_config)
+        site = _find_site(request.run, settings, node_config)
+        reply = site.answer(request)
+        if request.step == CLOSE:
+            del _sites[request.run][node_config.get("partition-id")]
+        return reply.pack()
+    except Exception as error:
+        expected = isinstance(error, TrellisError)
+        if not (public and expected):
+            (site.log if site else log).error("%s", error, exc_info=not expected)
+        failure = Failure(kind=type(error).__name__, detail=str(error) if public else None)
+        return Reply(site=site.name if site else node_config.get("name"), failure=failure).pack()
+
+
+def forget_sites() -> None:
+    """Free the memory of the sites that this process has answered for."""
+    _sites.clear()
+
+
+def _find_site(run: str, settings: Settings, node_config: Mapping[str, Any]) -> Site:
+    if run not in _sites:
+        forget_sites()
+    sites = _sites.setdefault(run, {})
+    partition = node_config.get("partition-id")
+    if partition not in sites or sites[partition].settings != settings:
+        sites[partition] = Site(run, settings, node_config)
+    return sites[partition]

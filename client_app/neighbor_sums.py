@@ -1,0 +1,105 @@
+"""A site's side of a neighbor sum (Eq. 15 of GFL-SAR), which may take several exchanges."""
+
+from functools import cached_property
+
+import numpy as np
+from pydantic import BaseModel
+from scipy.sparse import csr_array, issparse
+
+from client_app.job import NeighborRows
+from client_app.shelf import Shelf
+from fedcore.arrays import FloatArray, IntArray
+from fedcore.data.forms import GraphPart
+from fedcore.secure.routing import Route
+from fedcore.secure.rows import RowLayout, count_parts, open_rows, seal_rows
+from fedcore.secure.sums import Vault
+from fedcore.settings import Settings
+
+
+def boundary_rows(data: GraphPart, neighbors: str) -> dict[str, IntArray]:
+    """Return the nodes that a site adds to, and those whose sums it is owed."""
+    own = len(data.node_ids)
+    source, target = data.edge_index
+    boundary = np.flatnonzero(np.bincount(target[source >= own], minlength=own))
+    far = np.arange(own, own + len(data.far_names))
+    if neighbors == "features-2hop":
+        both = np.concatenate([boundary, far])
+        return {"gives": both, "wants": both}
+    return {"gives": far, "wants": boundary}
+
+
+class Transit(BaseModel):
+    """The neighbor sum that is under way."""
+
+    width: int
+    limit: float
+    own_limit: float
+    step: float
+    signed: bool
+    sparse: bool
+
+
+class NeighborSums:
+    """Sends a job's rows part by part, and puts the parts that come back together."""
+
+    def __init__(self, data: GraphPart, settings: Settings, shelf: Shelf, vault: Vault) -> None:
+        boundary, _ = shelf.get("boundary")
+        self.gives, self.wants = boundary["gives"], boundary["wants"]
+        self.known_nodes = len(data.node_ids) + len(data.far_names)
+        self.part_bytes = int(settings.part_megabytes * 1e6)
+        self.shelf = shelf
+        self.vault = vault
+
+    @cached_property
+    def route(self) -> Route:
+        return Route(**self.shelf.get("route")[0])
+
+    def begin(self, rows: NeighborRows) -> tuple[Transit, bytes]:
+        """Seal the first part, and shelve the rows if there are more."""
+        values = rows.values[self.gives]
+        transit = Transit(width=values.shape[1], sparse=issparse(values), **rows._asdict())
+        if self.parts(transit) > 1:
+            self._shelve(values)
+        return transit, self._seal(values, transit, 0)
+
+    def carry_on(self, transit: Transit, part: int, arrived: bytes) -> bytes:
+        """Shelve the sum of the last part, and seal this one."""
+        self.shelf.put_bytes(f"rows-in-{part - 1}", arrived)
+        return self._seal(self._unshelve(transit), transit, part)
+
+    def finish(self, transit: Transit, arrived: bytes) -> FloatArray | csr_array:
+        """Return the other sites' sums for all known nodes, given the sum of the last part."""
+        last, layout = self.parts(transit) - 1, self._layout(transit)
+        owed = open_rows(self.vault, self.route, arrived, layout, last, transit.sparse)
+        for part in range(last):
+            sealed = self.shelf.get_bytes(f"rows-in-{part}")
+            owed += open_rows(self.vault, self.route, sealed, layout, part, transit.sparse)
+        count = len(self.wants)
+        scatter = (np.ones(count, np.float32), (self.wants, np.arange(count)))
+        return csr_array(scatter, shape=(self.known_nodes, count)) @ owed
+
+    def parts(self, transit: Transit) -> int:
+        return count_parts(self.route, self._layout(transit))
+
+    def _layout(self, transit: Transit) -> RowLayout:
+        return RowLayout(
+            transit.width, transit.limit, transit.step, transit.signed, self.part_bytes
+        )
+
+    def _seal(self, values: FloatArray | csr_array, transit: Transit, part: int) -> bytes:
+        layout = self._layout(transit)
+        return seal_rows(self.vault, self.route, values, layout, transit.own_limit, part)
+
+    def _shelve(self, values: FloatArray | csr_array) -> None:
+        if isinstance(values, np.ndarray):
+            self.shelf.put("rows-out", {"dense": values})
+        else:
+            parts = {"data": values.data, "indices": values.indices, "indptr": values.indptr}
+            self.shelf.put("rows-out", parts)
+
+    def _unshelve(self, transit: Transit) -> FloatArray | csr_array:
+        arrays, _ = self.shelf.get("rows-out")
+        if not transit.sparse:
+            return arrays["dense"]
+        parts = arrays["data"], arrays["indices"], arrays["indptr"]
+        return csr_array(parts, shape=(len(self.gives), transit.width))

@@ -1,0 +1,69 @@
+"""Where a site's data comes from, and where its results go."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from client_app import policy
+from fedcore.data import benchmarks
+from fedcore.data.forms import SiteData
+from fedcore.errors import SettingsError
+from fedcore.settings import Settings
+from fedcore.settings.model import default_runs_folder
+
+
+@dataclass(frozen=True)
+class Source:
+    """A site's data, checked against its policy."""
+
+    name: str
+    data: SiteData
+    device: str | None = None
+    notices: Sequence[str] = ()
+
+
+def has_own_data(settings: Settings, node_config: Mapping[str, Any]) -> bool:
+    return "data" in node_config or "source" in node_config or bool(settings.site_dirs)
+
+
+def is_simulated(node_config: Mapping[str, Any]) -> bool:
+    """Whether the site runs on the coordinator's machine, and so may follow its paths."""
+    return "data" not in node_config and "out" not in node_config
+
+
+def open_source(settings: Settings, node_config: Mapping[str, Any]) -> Source:
+    if "source" in node_config:  # the local engine hands over what it has already read
+        source: Source = node_config["source"]
+        return source
+    if "data" in node_config:
+        return read_source(Path(node_config["data"]), settings, node_config.get("name"))
+    if not {"partition-id", "num-partitions"} <= node_config.keys():
+        raise SettingsError(
+            "This SuperNode has no data. Start it with --node-config 'data=\"/path/to/folder\"'."
+        )
+    index, sites = int(node_config["partition-id"]), int(node_config["num-partitions"])
+    if not settings.site_dirs:
+        return Source(*benchmarks.load_site(settings, index, sites))
+    if (folders := len(settings.site_dirs)) != sites:
+        raise SettingsError(
+            f"There are {folders} site folders and {sites} SuperNodes. "
+            f"Use --federation-config num-supernodes={folders}."
+        )
+    return read_source(Path(settings.site_dirs[index]), settings)
+
+
+def read_source(path: Path, settings: Settings, name: str | None = None) -> Source:
+    """Read a site's own folder, as `trellis check` does, and apply its policy."""
+    from fedcore.data.folder import read_folder
+
+    folder = read_folder(path, settings.task)
+    name = name or folder.name
+    policy.enforce(name, folder.allow, settings)
+    return Source(name, folder.data, folder.device, folder.notices)
+
+
+def results_folder(run: str, name: str, settings: Settings, node_config: Mapping[str, Any]) -> Path:
+    if is_simulated(node_config):
+        return Path(str(settings.out)) / "sites" / name
+    return Path(node_config.get("out") or default_runs_folder()) / run / "sites" / name

@@ -1,0 +1,14 @@
+"""The ServerApp."""
+
+from flwr.app import Context
+from flwr.serverapp import Grid, ServerApp
+
+from fedcore.settings.run_config import from_run_config
+from server_app.coordinator import coordinate
+
+app = ServerApp()
+
+
+@app.main()
+def main(grid: Grid, context: Context) -> None:
+    coordinate(grid, from_run_config(context.run_config), context.run_id)

@@ -1,0 +1,75 @@
+"""Coordinate one run, from its folder to its summary."""
+
+import time
+from pathlib import Path
+
+from flwr.serverapp import Grid
+
+from fedcore.errors import SettingsError, TrellisError
+from fedcore.log import log, log_to_console, log_to_file
+from fedcore.settings import Settings
+from fedcore.settings.model import default_runs_folder
+from server_app import round_log
+from server_app.bookkeeping import OPENING, Bookkeeper
+from server_app.reception import Reception
+from server_app.run_folder import RunFolder, new_run_id
+from server_app.state import RunState, Traffic
+from server_app.strategies import STRATEGIES
+
+
+def coordinate(grid: Grid, settings: Settings, flower_run_id: int) -> None:
+    log_to_console()
+    _check_paths(settings)
+    run = new_run_id()
+    folder = RunFolder(Path(settings.out or default_runs_folder() / run).expanduser())
+    settings = settings.model_copy(update={"out": str(folder.path)})
+    if settings.resume:
+        settings = folder.resumed_settings(settings)
+    with folder.claimed(), log_to_file(folder.log):
+        if settings.resume:
+            state = folder.restore()
+            state.settings = settings.model_dump_json()
+        else:
+            folder.check_unused()
+            state = RunState(run=run, settings=settings.model_dump_json())
+        round_log.log_start(settings, state.run)
+        books = Bookkeeper(folder, settings, state)
+        try:
+            _run(grid, Reception(grid, flower_run_id, settings, state), books)
+        except BaseException as error:
+            _record_failure(books, error)
+            raise
+        summary = books.summary("completed")
+        folder.write_json(folder.summary, summary)
+        folder.progress.unlink(missing_ok=True)
+        _write_report(books)
+        round_log.log_outcome(summary)
+
+
+def _run(grid: Grid, reception: Reception, books: Bookkeeper) -> None:
+    if not reception.state.members:
+        start = time.monotonic()
+        reception.gather()
+        books.spend(OPENING, Traffic(exchanges=1, seconds=time.monotonic() - start))
+        books.commit()
+    STRATEGIES[reception.settings.strategy](reception, books).start(grid)
+
+
+def _check_paths(settings: Settings) -> None:
+    """A run cannot learn the folder that `flwr run` was typed in."""
+    for path in (settings.out, settings.data_dir, *settings.site_dirs):
+        if path and not Path(path).expanduser().is_absolute():
+            raise SettingsError(f"Under `flwr run`, paths must be absolute, and {path} is not.")
+
+
+def _record_failure(books: Bookkeeper, error: BaseException) -> None:
+    reason = str(error) if isinstance(error, TrellisError) else type(error).__name__
+    books.folder.write_json(books.folder.progress, books.summary("failed", reason))
+    _write_report(books)
+    if books.folder.checkpoint.exists():
+        log.info("The run stopped. To continue it, add: --out %s --resume", books.folder.path)
+
+
+def _write_report(books: Bookkeeper) -> None:
+    if books.settings.pages:
+        pass

@@ -1,0 +1,110 @@
+"""Greet SuperNodes: to gather a run's sites, and to take back those that return."""
+
+from flwr.serverapp import Grid
+
+from fedcore.errors import RunError
+from fedcore.log import log
+from fedcore.messages import Hello, Opening, Reply, Request
+from fedcore.settings import Settings
+from fedcore.version import code_version
+from server_app.clock import Wait
+from server_app.roster import Roster
+from server_app.state import Member, RunState
+from server_app.wording import explain, list_names
+
+# Where nothing says how many sites there are, those that connect within this time take part.
+SETTLE_SECONDS = 10
+
+
+class Reception:
+    def __init__(self, grid: Grid, run_id: int, settings: Settings, state: RunState) -> None:
+        self.settings = settings
+        self.state = state
+        self.roster = Roster(grid, run_id, self._admit)
+        self.hellos: dict[str, Hello] = {}
+        self.warned: set[str] = set()
+        self.seen: set[str] = set()
+
+    def request(self, step: str) -> Request:
+        """Return a request with what all requests of this run have in common."""
+        return Request(
+            version=code_version(), run=self.state.run, settings=self.state.settings, step=step
+        )
+
+    def gather(self) -> None:
+        """Wait until all sites have said hello, and make them the run's members."""
+        wait = Wait("Opening", self.settings.deadline)
+        while missing := self._missing(wait):
+            if wait.is_over:
+                raise RunError(
+                    f"Waited {wait.seconds:.0f} s for {list_names(missing)}. Start what is "
+                    "missing, or raise `deadline`."
+                )
+            wait.show_progress(missing)
+            wait.pause()
+            self.roster.greet_strangers(self.request(Opening.HELLO))
+            list(self.roster.receive())
+        self.state.members = {
+            site: Member(counts=hello.counts, public_key=hello.public_key or b"")
+            for site, hello in sorted(self.hellos.items())
+        }
+        if not any(member.counts.get("train") for member in self.state.members.values()):
+            raise RunError("No site has anything to train on. Run `trellis check` on the folders.")
+
+    def look_for_absent(self) -> None:
+        """Greet unknown nodes if a member has none."""
+        members = self.state.members
+        if members.keys() - self.roster.nodes.keys():
+            hello = self.request(Opening.HELLO)
+            hello.serial = self.state.serial
+            if all(member.has_key for member in members.values()):
+                hello.fingerprint = self.state.fingerprint
+            self.roster.greet_strangers(hello)
+
+    def _missing(self, wait: Wait) -> list[str]:
+        if self.settings.site_names:
+            return [site for site in self.settings.site_names if site not in self.hellos]
+        partitions = max((hello.partitions or 0 for hello in self.hellos.values()), default=0)
+        if expected := partitions or self.settings.sites:
+            short = expected - len(self.hellos)
+            return [f"{short} of {expected} sites"] if short > 0 else []
+        settled = self.hellos and not self.roster.greeted and wait.seconds > SETTLE_SECONDS
+        return [] if settled else ["the sites"]
+
+    def _admit(self, node: int, reply: Reply) -> None:
+        site = reply.site or "A site"
+        if self.state.members:
+            self._take_back(node, site, reply)
+        elif reply.failure:
+            raise RunError(explain(site, reply.failure, self.settings))
+        elif self.settings.site_names and site not in self.settings.site_names:
+            self._warn_once(f"{site} is not one of this run's sites, and is left out.")
+        elif self.roster.nodes.get(site, node) != node:
+            raise RunError(f"Two sites are called {site}. Rename one of their folders.")
+        elif reply.hello:
+            self.hellos[site] = reply.hello
+            self._seat(site, node)
+
+    def _take_back(self, node: int, site: str, reply: Reply) -> None:
+        member = self.state.members.get(site)
+        if reply.failure:
+            self._warn_once(explain(site, reply.failure, self.settings))
+        elif not member or not reply.hello:
+            self._warn_once(f"{site} is not one of this run's sites, and is left out.")
+        elif reply.hello.counts != member.counts:
+            self._warn_once(f"{site} has other data than when the run opened. Put it back.")
+        else:
+            if site in self.seen:
+                log.info("%s is back.", site)
+            self._seat(site, node)
+
+    def _seat(self, site: str, node: int) -> None:
+        if site in self.roster.nodes:  # restarted under a new id, before the old one timed out
+            self.roster.forget(self.roster.nodes[site])
+        self.roster.nodes[site] = node
+        self.seen.add(site)
+
+    def _warn_once(self, text: str) -> None:
+        if text not in self.warned:
+            self.warned.add(text)
+            log.warning("%s", text)

@@ -1,0 +1,110 @@
+"""What the operator reads: a header, one aligned line an exchange, and a closing summary."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from fedcore.consent import consents_needed
+from fedcore.log import log
+from fedcore.settings import Settings
+from fedcore.version import RELEASE
+from server_app.exchange import Exchange
+from server_app.phases.step import Step
+from server_app.state import RunState, Traffic
+from server_app.wording import format_bytes, list_names
+
+COLUMNS = {"anomaly": ("loss", "auc", "f1"), "nodes": ("loss", "val_accuracy", "accuracy")}
+HEADLINES = ("auc", "f1", "accuracy", "val_accuracy", "average_precision")
+
+
+def title(step: Step) -> str:
+    return f"Round {step.round}" if step.round else f"Step {step.name}"
+
+
+def log_start(settings: Settings, run: str) -> None:
+    verb = "resuming" if settings.resume else "starting"
+    log.info("Trellis %s, %s run %s", RELEASE, verb, run)
+    log.info("Folder   %s", settings.out)
+
+
+def log_header(settings: Settings, state: RunState) -> None:
+    totals: Counter[str] = Counter()
+    for member in state.members.values():
+        totals.update(member.counts)
+    held = "graphs" if settings.task == "anomaly" else "nodes"
+    option = "profile" if settings.task == "anomaly" else "neighbors"
+    log.info(
+        "Task     %s, strategy=%s, %s=%s, %d rounds, seed %d",
+        *(settings.task, settings.strategy, option, getattr(settings, option)),
+        *(settings.rounds, settings.seed),
+    )
+    log.info("Sites    %s", list_names(state.members))
+    log.info("Data     %s", f"{totals[held]:,} {held}, of which {totals['train']:,} train")
+    sums = "CKKS-encrypted sums" if settings.encrypt else "sums in the clear"
+    beyond = ", ".join(consents_needed(settings))
+    privacy = f"{sums}; also discloses: {beyond}" if beyond else sums
+    log.info("Privacy  %s", "nothing is shared" if settings.strategy == "alone" else privacy)
+
+
+def log_outcome(summary: Mapping[str, Any]) -> None:
+    log.info("")
+    for phase, spent in [*summary["phases"].items(), ("total", summary)]:
+        exchanges = f"{spent['exchanges']} exchange{'s' if spent['exchanges'] > 1 else ' '}"
+        up, down = format_bytes(spent["bytes_up"]), format_bytes(spent["bytes_down"])
+        log.info("%-14s %13s %9s up %9s down %7.1f s", phase, exchanges, up, down, spent["seconds"])
+    metrics = summary["metrics"]
+    figures = ", ".join(f"{name} {metrics[name]:.3f}" for name in HEADLINES if name in metrics)
+    log.info("")
+    log.info(
+        "Delivered the models of round %d: %s",
+        summary["delivered_round"],
+        figures or "no test labels to measure them on",
+    )
+    log.info("Results are in %s", summary["settings"]["out"])
+
+
+class RoundTable:
+    def __init__(self, settings: Settings) -> None:
+        self.metrics = COLUMNS[settings.task]
+        self.clustered = settings.strategy == "cluster"
+        self.headed = False
+
+    def log_round(self, row: Mapping[str, Any], counts: Mapping[str, int]) -> None:
+        figures = [f"{row[name]:.4f}" if name in row else "-" for name in self.metrics]
+        sites = f"{row['sites']}/{row['sites'] + len(row['missing'])}"
+        clusters = f"{len(row['clusters'])} {row.get('phase')}"
+        spent = Traffic(**{key: row[key] for key in ("seconds", "bytes_up", "bytes_down")})
+        self._log(str(row["round"]), sites, figures, clusters, spent, counts)
+
+    def log_step(self, exchange: Exchange, spent: Traffic, counts: Mapping[str, int]) -> None:
+        if exchange.is_opening:
+            return
+        part = exchange.state.part
+        name = f"part {part + 1}" if part else exchange.step.name.replace("_", " ")
+        sites = f"{len(exchange.replies)}/{len(exchange.state.members)}"
+        self._log(name, sites, [""] * len(self.metrics), "", spent, counts)
+
+    def _log(
+        self,
+        name: str,
+        sites: str,
+        figures: list[str],
+        clusters: str,
+        spent: Traffic,
+        counts: Mapping[str, int],
+    ) -> None:
+        if not self.headed:
+            self.headed = True
+            log.info("")
+            self._line("round", "sites", list(self.metrics), "clusters", "up", "down", "seconds")
+        up, down = format_bytes(spent.bytes_up), format_bytes(spent.bytes_down)
+        self._line(name, sites, figures, clusters, up, down, f"{spent.seconds:.2f}")
+        for what, count in counts.items():
+            if count:
+                log.info("%14s  %s %s", "", f"{count:,}", what)
+
+    def _line(self, name: str, sites: str, figures: list[str], clusters: str, *costs: str) -> None:
+        cells = [name.rjust(14), sites.rjust(7)]
+        cells += [f.rjust(max(7, len(m))) for f, m in zip(figures, self.metrics, strict=True)]
+        cells += [clusters.rjust(9)] if self.clustered else []
+        log.info("%s", "  ".join(cells + [cost.rjust(8) for cost in costs]))

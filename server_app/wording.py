@@ -1,0 +1,40 @@
+"""How the coordinator puts names, sizes and sites' failures into words."""
+
+from collections.abc import Iterable
+
+from fedcore.consent import consents_needed
+from fedcore.messages import Failure
+from fedcore.settings import Settings
+
+NAMES_SHOWN = 8
+REMEDIES = {
+    "DataError": "Its data cannot be used: run `trellis check` on its folder",
+    "DeviceError": "It has no such device: set `device` there",
+    "OutOfRangeError": "Its loss or weights are not finite, or too large: lower the learning rate",
+    "StorageError": "Its checkpoint is missing or damaged: restart it with the same --out",
+    "VersionError": "It runs other code than the coordinator: install the same release",
+    "WrongKeyError": "It does not hold this run's key: restart it with the same --out",
+}
+
+
+def list_names(names: Iterable[str]) -> str:
+    ordered = sorted(names)
+    more = len(ordered) - NAMES_SHOWN
+    return ", ".join(ordered[:NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+
+
+def format_bytes(count: float) -> str:
+    unit, size = ("GB", 1e9) if count >= 1e9 else ("MB", 1e6) if count >= 1e6 else ("kB", 1e3)
+    return f"{count / size:.1f} {unit}"
+
+
+def explain(site: str, failure: Failure, settings: Settings) -> str:
+    """Say what is known of a site's failure. For a site with its own data, that is the kind."""
+    if failure.detail:
+        shown = (char if char.isprintable() else " " for char in failure.detail)
+        return f"{site}: {''.join(shown)}"
+    remedy = REMEDIES.get(failure.kind, "Its own log has the details")
+    if failure.kind == "PolicyError":
+        words = ", ".join(consents_needed(settings))
+        remedy = f"These settings need `allow: [{words}]` in its site.yaml"
+    return f"{site} failed with {failure.kind}. {remedy}."

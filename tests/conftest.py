@@ -1,0 +1,13 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data_root():
+    """The folder of unpacked benchmarks. Tests that need it skip without it."""
+    root = Path(os.environ.get("TRELLIS_DATA", "/nonexistent"))
+    if not (root / "TUDataset").is_dir():
+        pytest.skip("set TRELLIS_DATA to a folder of benchmarks")
+    return root

@@ -1,0 +1,152 @@
+"""Start a run in any of the three engines."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from client_app.source import Source, read_source
+from fedcore.data.benchmarks import count_sites
+from fedcore.errors import DataError, PolicyError, RunError, SettingsError
+from fedcore.settings import Settings, resolve
+from server_app.run_folder import RunFolder, new_run_id
+
+Folder = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Result:
+    """A completed run."""
+
+    folder: Path
+    summary: dict[str, Any]
+    """The content of summary.json."""
+    history: list[dict[str, Any]]
+    """The rows of metrics.jsonl, one a round."""
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """The figures of the delivered models, overall and under `by_site`."""
+        metrics: dict[str, Any] = self.summary["metrics"]
+        return metrics
+
+    def model_dir(self, site: str) -> Path:
+        """The folder to give to `trellis.load_model`."""
+        return self.folder / "sites" / site / "model"
+
+
+def run(
+    preset: Folder | None = None,
+    *,
+    sites: Sequence[Folder] | Mapping[str, Any] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    out: Folder | None = None,
+    resume: bool = False,
+    engine: Literal["local", "flower"] = "local",
+    federation: Folder | None = None,
+) -> Result:
+    """Train a federation, and return its result or raise a `TrellisError`.
+
+    Args:
+        preset: a built-in preset, or a YAML file of settings.
+        sites: one folder for each site. The local engine also takes a mapping from a site's name
+            to its folder or PyG objects. By default `dataset` is dealt out to simulated sites.
+        settings: single keys, such as `{"task": "nodes", "rounds": 10}`.
+        out: the run's folder; by default a new one under `runs/`.
+        resume: continue the run in `out`.
+        engine: simulate in this process, or through `flwr run`.
+        federation: the coordinator's kit, to run on its real sites instead.
+    """
+    keys = dict(settings or {})
+    given = {"preset": preset and str(preset), "out": out and str(out), "resume": resume}
+    keys |= {key: value for key, value in given.items() if value}
+    named = dict(sites) if isinstance(sites, Mapping) else {}
+    if sites and not named:
+        keys["site-dirs"] = [str(site) for site in sites]
+    if (named and engine != "local") or (sites and federation):
+        raise SettingsError("Named sites need the local engine, and a federation has its own.")
+
+    chosen, folder = _prepare(keys, named)
+    if federation:
+        from trellis.federation.submit import run_federation
+
+        run_federation(chosen, Path(federation))
+    else:
+        _simulate(chosen, named, engine)
+    if not folder.summary.exists():
+        raise RunError(f"The run did not complete. Its log is {folder.log}.")
+    return Result(folder.path, json.loads(folder.summary.read_text()), folder.history())
+
+
+def _prepare(keys: dict[str, Any], named: Mapping[str, Any]) -> tuple[Settings, RunFolder]:
+    """Settle the settings, with absolute paths, and refuse a folder that is in use."""
+    settings = resolve(keys)
+    keys["out"] = _absolute(settings.out or Path("runs") / new_run_id())
+    keys["data-dir"] = _absolute(settings.data_root)
+    if settings.site_dirs:
+        keys["site-dirs"] = [_absolute(path) for path in settings.site_dirs]
+    folder = RunFolder(Path(keys["out"]))
+    if settings.resume:
+        return folder.resumed_settings(resolve(keys)), folder
+    folder.check_unused()
+    first = next(iter([*named.values(), *settings.site_dirs]), None)
+    if first is not None and "task" not in settings.model_fields_set:
+        keys["task"] = _task_of(first)
+    return resolve(keys), folder
+
+
+def _simulate(settings: Settings, named: Mapping[str, Any], engine: str) -> None:
+    sources = _read_all(settings, named)
+    sites = len(sources) or count_sites(settings)
+    if engine == "local":
+        from trellis.local import LocalGrid, node_configs, run_locally
+
+        run_locally(settings, LocalGrid(node_configs(sites, sources)))
+    elif engine == "flower":
+        from trellis.flower.simulation import run_simulation
+
+        del sources  # each simulated SuperNode reads its own
+        run_simulation(settings, sites)
+    else:
+        raise SettingsError(f"The engine is `local` or `flower`, not {engine!r}.")
+
+
+def _read_all(settings: Settings, named: Mapping[str, Any]) -> list[Source]:
+    """Check every site's data before anything starts, and report all problems at once."""
+    sources, problems = [], []
+    for name, data in list(named.items()) or [(None, path) for path in settings.site_dirs]:
+        try:
+            sources.append(_read(name, data, settings))
+        except (DataError, PolicyError) as error:
+            problems.append(error)
+    if problems:
+        raise type(problems[0])("\n".join(map(str, problems)))
+    for name, uses in Counter(source.name for source in sources).items():
+        if uses > 1:
+            raise SettingsError(f"{uses} sites are called {name}. Rename their folders.")
+    return sources
+
+
+def _read(name: str | None, data: Any, settings: Settings) -> Source:
+    if isinstance(data, str | PathLike):
+        return read_source(Path(data), settings, name)
+    from fedcore.data.pyg import from_pyg
+
+    return Source(str(name), from_pyg(data))
+
+
+def _task_of(data: Any) -> str:
+    if isinstance(data, str | PathLike):
+        from fedcore.data.folder import infer_task
+
+        return infer_task(Path(data))
+    from torch_geometric.data import Data
+
+    return "nodes" if isinstance(data, Data) else "anomaly"
+
+
+def _absolute(path: Folder) -> str:
+    return str(Path(path).expanduser().resolve())

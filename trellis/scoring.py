@@ -1,0 +1,53 @@
+"""Score new data with a saved model, offline."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from client_app.anomaly import model as anomaly
+from fedcore.data.folder import read_for_scoring
+from fedcore.data.pyg import from_pyg
+from pandas import DataFrame
+
+from client_app.nodes import model as nodes
+from fedcore import storage
+from fedcore.data.writing import write_table
+from fedcore.device import choose_device
+from fedcore.errors import SettingsError
+from fedcore.log import log, log_to_console
+
+MODELS: dict[str, Any] = {"anomaly": anomaly.AnomalyModel, "nodes": nodes.NodesModel}
+
+
+@dataclass(frozen=True)
+class Model:
+    """A site's delivered model."""
+
+    task: str
+    _model: anomaly.AnomalyModel | nodes.NodesModel
+
+    def score(self, data: Any) -> DataFrame:
+        """Return the table of scores.csv or predictions.csv for a folder, or for PyG objects."""
+        log_to_console()
+        if isinstance(data, str | PathLike):
+            data = read_for_scoring(Path(data), self._model.schema, self.task).data
+        else:
+            data = from_pyg(data)
+        return self._model.score(data, warn=log.warning)
+
+
+def load_model(model_dir: str | PathLike[str], device: str = "auto") -> Model:
+    """Open the `model` folder that a run left at a site."""
+    folder = Path(model_dir)
+    _, facts = storage.load(folder / "model.safetensors", anomaly.FORMAT, nodes.FORMAT)
+    return Model(facts["task"], MODELS[facts["task"]].load(folder, choose_device(device)))
+
+
+def score_to_file(model_dir: Path, data_dir: Path, out: Path, device: str) -> int:
+    """Write the table for a folder, and return its number of rows."""
+    if out.exists() and out.resolve().parent == data_dir.resolve():
+        raise SettingsError(f"{out} is one of the files in {data_dir}. Choose another --out.")
+    table = load_model(model_dir, device).score(data_dir)
+    write_table(table, out)
+    return len(table)
