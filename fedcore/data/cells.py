@@ -1,0 +1,146 @@
+"""Tables of text, in which every cell knows the file and row that it came from."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fedcore.arrays import BoolArray, IntArray, TextArray
+from fedcore.data.forms import Categories
+from fedcore.data.problems import Findings, shown
+
+MOST_EXAMPLES = 3
+# What R, pandas, databases and spreadsheets write for a blank. Ids and categories keep them.
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N")
+_WHOLE_NUMBER = re.compile(r"(-?[0-9]+)[.,]0+")
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column, trimmed, with "" for a blank."""
+
+    file: str
+    header: str
+    text: pa.ChunkedArray
+    rows: IntArray  # each cell's row number, as a spreadsheet shows it
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def place(self) -> str:
+        """The start of a message about this column."""
+        return f"{self.file}, column {shown(self.header)}"
+
+    @property
+    def blank(self) -> BoolArray:
+        """Which cells are empty."""
+        return pc.equal(self.text, "").to_numpy()
+
+    def among(self, values: Iterable[str]) -> BoolArray:
+        """Return which cells are one of `values`."""
+        return pc.is_in(self.text, pa.array(values, pa.string())).to_numpy()
+
+    def match(self, pattern: str) -> BoolArray:
+        """Return which cells match `pattern` as a whole, in any letter case."""
+        return pc.match_substring_regex(self.text, f"(?i)^(?:{pattern})$").to_numpy()
+
+    def positions_in(self, ids: pa.Array) -> IntArray:
+        """Return each cell's index in `ids`, or -1."""
+        return pc.index_in(self.text, ids).fill_null(-1).to_numpy().astype(np.int64)
+
+    def keep(self, kept: BoolArray) -> Self:
+        """Return only some of the cells."""
+        return replace(self, text=self.text.filter(kept), rows=self.rows[kept])
+
+    def categories(self) -> Categories:
+        """Return the cells as sorted categories, under their `plain` spelling."""
+        typed = pc.unique(self.text)
+        spelled = [plain(value) for value in typed.to_pylist()]
+        values = sorted(set(spelled) - {""})
+        code_of = {value: code for code, value in enumerate(values)}
+        codes = np.array([code_of.get(value, -1) for value in spelled], dtype=np.int64)
+        return Categories(codes[self.positions_in(typed)], np.array(values, dtype=object))
+
+    def examples(self, chosen: BoolArray) -> str:
+        """Quote the first few chosen cells with their rows."""
+        found = np.flatnonzero(chosen)
+        quoted = [f"{shown(self.text[at])} (row {self.rows[at]})" for at in found[:MOST_EXAMPLES]]
+        rest = len(found) - len(quoted)
+        return ", ".join(quoted) + (f" and {rest:,} more" if rest else "")
+
+    def refuse(self, wrong: BoolArray, fault: str, remedy: str, findings: Findings) -> None:
+        """Record a problem if any cell is `wrong`."""
+        if wrong.any():
+            findings.problem(f"{self.place}: {fault}: {self.examples(wrong)}. {remedy}")
+
+    def mention(self, chosen: BoolArray, what: str, findings: Findings) -> None:
+        """Record a notice if any cell is `chosen`."""
+        if chosen.any():
+            findings.notice(f"{self.place}: {what}: {self.examples(chosen)}.")
+
+
+@dataclass(frozen=True)
+class Table:
+    """One file. Columns with a role, such as `node`, are looked up by it."""
+
+    file: str
+    text: pa.Table
+    rows: IntArray
+    roles: dict[str, str] = field(default_factory=dict)  # the header that plays each role
+    separator: str | None = ","  # None for Parquet
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.roles
+
+    def __getitem__(self, role: str) -> Cells:
+        return self.column(self.roles[role])
+
+    def column(self, header: str) -> Cells:
+        """Return the column under `header`."""
+        return Cells(self.file, header, self.text[header], self.rows)
+
+    def other_headers(self) -> list[str]:
+        """Return the headers that play no role."""
+        return [header for header in self.text.column_names if header not in self.roles.values()]
+
+    def keep(self, kept: BoolArray) -> Self:
+        """Return only some of the rows."""
+        if kept.all():
+            return self
+        return replace(self, text=self.text.filter(kept), rows=self.rows[kept])
+
+
+def plain(value: str) -> str:
+    """Spell a category one way: accents composed, and 3.0 as 3."""
+    whole = _WHOLE_NUMBER.fullmatch(value)
+    return whole[1] if whole else unicodedata.normalize("NFC", value)
+
+
+def ordered_ids(*columns: Cells) -> pa.Array:
+    """Return the distinct ids, shorter ones first, so that whole numbers sort as numbers."""
+    chunks = [chunk for column in columns for chunk in column.text.chunks]
+    ids = pc.unique(pa.chunked_array(chunks, pa.string()))
+    keys = pa.table({"length": pc.binary_length(ids), "id": ids})
+    return ids.take(pc.sort_indices(keys, [("length", "ascending"), ("id", "ascending")]))
+
+
+def as_objects(text: pa.Array) -> TextArray:
+    """Return Arrow text as Python strings."""
+    return text.to_numpy(zero_copy_only=False)
+
+
+def first_rows(keys: IntArray) -> tuple[IntArray, BoolArray]:
+    """Return the first row of each key in ascending order of keys, and which rows repeat one."""
+    _, first = np.unique(keys, return_index=True)
+    repeated = np.ones(len(keys), dtype=bool)
+    repeated[first] = False
+    return first, repeated

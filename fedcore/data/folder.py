@@ -1,0 +1,52 @@
+"""Read a site's folder, in any of its forms, and check it once."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedcore.data.forms import SiteData
+from fedcore.data.graph_tables import build_graph_set
+from fedcore.data.molecules import build_molecules
+from fedcore.data.node_tables import build_graph_part
+from fedcore.data.schema import Schema
+from fedcore.data.source import Folder, Source
+
+
+@dataclass(frozen=True)
+class SiteFolder:
+    """A site's data and its own settings."""
+
+    name: str
+    data: SiteData
+    allow: frozenset[str]  # the disclosures that the site consents to
+    device: str | None
+    notices: list[str]  # what was merged, ignored or decided; for the site's own log
+
+
+def read_folder(path: Path | str, task: str | None = None) -> SiteFolder:
+    """Read a folder to train on. A `DataError` lists every problem."""
+    return build(Folder(Path(path)).open(task))
+
+
+def read_for_scoring(path: Path | str, schema: Schema, task: str) -> SiteFolder:
+    """Read a folder for a saved model, whose schema says which columns count and what they are."""
+    return build(Folder(Path(path)).open(task, schema))
+
+
+def infer_task(path: Path | str) -> str:
+    """Return the task that a folder is for, from site.yaml, file names and headers alone."""
+    return Folder(Path(path)).task()
+
+
+def build(source: Source) -> SiteFolder:
+    """Turn opened tables into the internal form."""
+    data: SiteData
+    if source.task == "nodes":
+        data = build_graph_part(source)
+    elif "molecules" in source.tables:
+        data = build_molecules(source)
+    else:
+        data = build_graph_set(source)
+    site = source.site
+    return SiteFolder(
+        source.name, data, frozenset(site.allow), site.device, source.findings.notices
+    )

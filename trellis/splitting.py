@@ -1,0 +1,129 @@
+"""`trellis split`: deal one folder out to simulated sites."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+import yaml
+
+from fedcore.arrays import IntArray
+from fedcore.data.cells import Table
+from fedcore.data.folder import build
+from fedcore.data.forms import GraphPart, GraphSet, SiteData
+from fedcore.data.node_tables import ENDS, locate_own_ends, names_sites
+from fedcore.data.problems import printable
+from fedcore.data.schema import Outline, agree
+from fedcore.data.site_file import SITE_FILE, column_key
+from fedcore.data.source import Folder, Source
+from fedcore.errors import DataError, SettingsError
+from fedcore.seeds import derive_seed
+from fedcore.settings.model import MAX_SITES
+
+
+def split(folder: Path, sites: int, out: Path, seed: int = 0) -> list[Path]:
+    """Deal graphs or nodes at random to new folders `out/site-N`, and return those.
+
+    Each site gets an even share of every label and split, and only the rows that concern it.
+    """
+    if not 1 <= sites <= MAX_SITES:
+        raise SettingsError(f"The number of sites must be from 1 to {MAX_SITES}, not {sites}.")
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise DataError(f"{printable(str(out))} is not empty. Name a new folder for the sites.")
+    source = Folder(folder).open()
+    data = build(source).data
+    outline = Outline.of(data)
+    agree(outline, [])  # all the data is here, so a single class is an error
+    names = [f"site-{index:0{len(str(sites - 1))}}" for index in range(sites)]
+    if isinstance(data, GraphSet):
+        tables, owners = source.tables, _deal_graphs(source, data, sites, seed)
+    else:
+        tables, owners = _deal_nodes(source, data, names, seed)
+
+    out.mkdir(parents=True, exist_ok=True)
+    # Sites appear only once all are written, so that a failure leaves no partial federation.
+    with tempfile.TemporaryDirectory(dir=out, prefix=".partial-") as staging:
+        for index, name in enumerate(names):
+            site = Path(staging, name)
+            site.mkdir(mode=0o700)
+            (site / SITE_FILE).write_text(_site_file(source, data), encoding="utf-8")
+            for role, table in tables.items():
+                _write(table.keep((owners[role] == index).any(axis=0)), site / role)
+        return [Path(staging, name).rename(out / name) for name in names]
+
+
+def _deal(strata: list[IntArray], sites: int, seed: int) -> IntArray:
+    """Return each item's site, and a last entry -1 for whatever is no item."""
+    shuffled = np.random.default_rng(derive_seed(seed, "sites")).permutation(len(strata[0]))
+    owner = np.full(len(shuffled) + 1, -1)
+    owner[np.lexsort([shuffled, *strata])] = np.arange(len(shuffled)) % sites
+    return owner
+
+
+def _deal_graphs(source: Source, data: GraphSet, sites: int, seed: int) -> dict[str, IntArray]:
+    """Return for each table [1, rows]: the site that gets each row."""
+    if (training := data.counts()["train"]) < sites:
+        raise DataError(f"{training:,} training graphs cannot be dealt out to {sites} sites.")
+    owner = _deal([data.labels, data.trains.astype(np.int64)], sites, seed)
+    ids = pa.array(data.graph_ids, pa.string())
+    return {
+        role: owner[table["graph" if "graph" in table else "smiles"].positions_in(ids)][None]
+        for role, table in source.tables.items()
+    }
+
+
+def _deal_nodes(
+    source: Source, data: GraphPart, names: list[str], seed: int
+) -> tuple[dict[str, Table], dict[str, IntArray]]:
+    """Return the tables, and for each the sites that get each row: two for an edge."""
+    if len(data.node_ids) < len(names):
+        raise DataError(f"{len(data.node_ids):,} nodes cannot be dealt out to {len(names)} sites.")
+    owner = _deal([data.labels.codes, data.split], len(names), seed)
+    ids = pa.array(data.node_ids, pa.string())
+    owners = {
+        role: owner[table["node"].positions_in(ids)][None]
+        for role, table in source.tables.items()
+        if role != "edges"
+    }
+    owners["edges"] = np.stack([owner[locate_own_ends(source, end, ids)] for end in ENDS])
+    edges = source.tables["edges"]
+    if names_sites(edges):
+        edges = _rename_sites(edges, owners["edges"], names)
+    return source.tables | {"edges": edges}, owners
+
+
+def _rename_sites(edges: Table, owners: IntArray, names: list[str]) -> Table:
+    """Name each end's new site. An end that was another site's before stays so."""
+    columns = dict(zip(edges.text.column_names, edges.text.columns, strict=True))
+    for end, owner in zip(ENDS, owners, strict=True):
+        header = edges.roles.get(f"{end}_site", f"{end}_site")
+        columns[header] = pc.if_else(owner >= 0, np.array(names)[owner], columns.get(header, ""))
+    return replace(edges, text=pa.table(columns))
+
+
+def _site_file(source: Source, data: SiteData) -> str:
+    """Carry site.yaml over, with all that was inferred from the whole, so that sites agree."""
+    features = data.features
+    nodes = source.tables.get("nodes")
+    others = [] if nodes is None else map(column_key, nodes.other_headers())
+    decided = {
+        "task": source.task,
+        "categorical": list(features.categorical),
+        "ignore": sorted(set(others) - features.numeric.keys() - features.categorical.keys()),
+        "classes": list(data.labels.values) if isinstance(data, GraphPart) else [],
+    }
+    keys = source.site.model_copy(update=decided).model_dump(exclude={"name", "files"})
+    kept = {key: value for key, value in keys.items() if value}
+    return yaml.safe_dump(kept, allow_unicode=True, sort_keys=False)
+
+
+def _write(table: Table, stem: Path) -> None:
+    """Write cells exactly as they were read: these files are inputs, and ids must not change."""
+    if table.separator is None:
+        pa.parquet.write_table(table.text, stem.with_suffix(".parquet"))
+    else:
+        path = stem.with_suffix(".tsv" if table.separator == "\t" else ".csv")
+        table.text.to_pandas().to_csv(path, sep=table.separator, index=False, lineterminator="\r\n")
