@@ -14,6 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 from tenseal import sealapi
+from tenseal.sealapi import Ciphertext
 
 from fedcore.arrays import IntArray
 from fedcore.secure.errors import DamagedError
@@ -28,8 +29,6 @@ SCALE = 60_000.0
 MAX_TERMS = 256
 TOLERANCE = 0.4
 TERM_BYTES = 33_000  # a fresh ciphertext; a sum has no seed and takes twice this
-
-Ciphertext = sealapi.Ciphertext
 
 
 @cache

@@ -26,9 +26,12 @@ class Range:
         if self.low > self.high:
             raise OutOfRangeError(f"The range from {self.low} to {self.high} is empty.")
 
+    def holds(self, values: IntArray | FloatArray) -> bool:
+        """Whether all values are in the range. NaN is in none."""
+        return bool(not values.size or self.low <= values.min() <= values.max() <= self.high)
+
     def check(self, values: IntArray | FloatArray) -> None:
-        """Refuse values outside the range. NaN is outside every range."""
-        if values.size and not (self.low <= values.min() and values.max() <= self.high):
+        if not self.holds(values):
             raise OutOfRangeError(
                 f"Values from {values.min()} to {values.max()} do not fit a sum that allows this "
                 f"site {self.low} to {self.high}."
@@ -87,17 +90,17 @@ class Packing:
 
     def unpack(self, slots: IntArray, length: int) -> IntArray:
         """[slots or more] -> [length]."""
-        rest = slots[: self.count_slots(length)] - self.total.low * self._powers.sum()
-        digits = np.empty((self.lanes, len(rest)), np.int64)
-        for lane in digits:
+        rest = slots[: self.count_slots(length)]
+        values = np.empty((self.lanes, len(rest)), np.int64)
+        for lane in values[:-1]:
             # NumPy vectorises division by a scalar, but not divmod.
-            higher = rest // self.base
+            higher = (rest - self.total.low) // self.base
             np.subtract(rest, higher * self.base, out=lane)
             rest = higher
-        if rest.any():
+        if not self.total.holds(rest):
             raise DamagedError("A sum left its range: the sites' allotments add up to too much.")
-        digits += self.total.low
-        return digits.ravel()[:length]
+        values[-1] = rest
+        return values.ravel()[:length]
 
     @cached_property
     def _powers(self) -> IntArray:

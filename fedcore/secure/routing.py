@@ -66,7 +66,8 @@ def _index_claims(claims: list[Claim]) -> tuple[csr_array, list[IntArray]]:
     """Number the nodes. Return [node, site] -> 1 + the row in its `gives`, and each `wants`."""
     arrays = [claim.gives for claim in claims] + [claim.wants for claim in claims]
     pseudonyms, nodes = np.unique(np.concatenate(arrays), return_inverse=True)
-    pieces = np.split(nodes.astype(np.int32), np.cumsum([len(array) for array in arrays[:-1]]))
+    ends = np.cumsum([len(array) for array in arrays[:-1]])
+    pieces: list[IntArray] = list(np.split(nodes.astype(np.int32), ends))
     given, wanted = pieces[: len(claims)], pieces[len(claims) :]
     rows = np.concatenate([np.arange(1, len(own) + 1, dtype=np.int32) for own in given])
     sites = np.repeat(np.arange(len(claims), dtype=np.int32), [len(own) for own in given])
@@ -95,7 +96,7 @@ def _order_list(giver_bits: NDArray[np.uint8], nodes: IntArray, own: int) -> Int
     gray_rank = np.packbits(np.bitwise_xor.accumulate(senders, axis=1), axis=1)
     # Ties go by pseudonym: the order of a site's own rows is not for the senders to see.
     order = np.lexsort((nodes, *gray_rank.T[::-1]))
-    return order[gray_rank.any(axis=1)[order]].astype(np.int32)
+    return order[gray_rank[order].any(axis=1)].astype(np.int32)
 
 
 class RoutedSum:

@@ -126,7 +126,8 @@ def open_rows(
     """Return [wants, width]: the other sites' sums in this part, and zeros elsewhere."""
     cut = _Cut.of(route, layout)
     _, expected = cut.select(np.arange(len(route.want_rows)), part)
-    positions, steps = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+    positions: list[IntArray] = [np.zeros(0, np.int64)]
+    steps = positions.copy()
     if blob or expected:
         sealed = vault.read(blob)
         found = (list(sealed.blocks), sealed.header.length, sealed.header.packing)
