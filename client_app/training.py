@@ -77,9 +77,9 @@ def _build_job(setup: Setup[Any]) -> Job:
         from client_app.anomaly.job import AnomalyJob
 
         return AnomalyJob(setup)
-    from client_app.nodes.job import NodesJob
+    from client_app.nodes.modes import JOBS
 
-    return NodesJob(setup)
+    return JOBS[setup.settings.neighbors](setup)
 
 
 def _check_data_unchanged(setup: Setup[Any]) -> None:

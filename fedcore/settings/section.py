@@ -1,5 +1,8 @@
 """What every group of settings has in common."""
 
+from dataclasses import fields
+from typing import Any
+
 from pydantic import BaseModel, ConfigDict
 
 
@@ -15,3 +18,7 @@ class Section(BaseModel):
         strict=True,
         use_attribute_docstrings=True,
     )
+
+    def _values_for(self, arguments: type) -> dict[str, Any]:
+        """Return the settings that a dataclass of plain arguments has fields for."""
+        return {field.name: getattr(self, field.name) for field in fields(arguments)}

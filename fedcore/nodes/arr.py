@@ -1,0 +1,23 @@
+"""The Attentive Relational Refiner: cyclic attention (Eq. 5 to 8)."""
+
+from torch import Tensor, nn
+
+from fedcore.nodes.architecture import Architecture
+from fedcore.nodes.attention import Attention
+from fedcore.nodes.branch import Branch
+from fedcore.nodes.graph import Graph
+
+
+class Arr(Branch):
+    """Maps features [nodes, inputs] to P [nodes, 2 * hidden / heads]."""
+
+    def __init__(self, inputs: int, architecture: Architecture) -> None:
+        heads = architecture.heads
+        # Each head needs a channel of its own in the last layer too.
+        channels = -(-2 * architecture.hidden // heads**2)
+        super().__init__(inputs, channels * heads, architecture)
+        self.attentions = nn.ModuleList(Attention(width, heads) for width in self.widths)
+
+    def aggregate(self, layer: int, x: Tensor, graph: Graph) -> Tensor:
+        """Eq. 5 and 6. The cyclic layer computes its attention anew in each cycle."""
+        return self.attentions[layer](x, graph.neighborhoods)

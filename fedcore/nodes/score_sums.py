@@ -1,0 +1,67 @@
+"""Eq. 15 on class scores: each hop averages a node's scores with those of all its neighbors.
+
+Each of the scorer's two models has a chain of hops to itself. A training node is silent in the
+chain of the model that saw its label, so nothing that it sends in any hop depends on that label.
+
+A row of terms is both chains' scores, then a count of the nodes that were added. Scores add up
+to 1, so dividing a chain by its own total is the mean over those that were really added.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from fedcore.arrays import FloatArray, IntArray
+from fedcore.nodes.scorer import FOLDS, NO_FOLD
+
+
+class Chains:
+    """A site's scores after each hop so far: `hops[t]` is [own nodes, folds, classes].
+
+    With `disclose`, training nodes send their labels in place of scores.
+    """
+
+    def __init__(
+        self,
+        scores: FloatArray,
+        adjacency: csr_array,
+        folds: IntArray,
+        labels: IntArray,
+        *,
+        disclose: bool = False,
+    ) -> None:
+        own = len(scores)
+        self.hops = [scores]
+        self.inward = adjacency[:own, :own]
+        self.outward = adjacency[:, :own]
+        self.folds = folds
+        self.labels = labels
+        self.disclose = disclose
+        self.adjacency = adjacency
+        # The sums of the first hop, without the node itself.
+        self.around = np.zeros_like(scores)
+
+    def spoken(self) -> FloatArray:
+        """Return what each node adds to its neighbors in the next hop: [own nodes, width]."""
+        scores = self.hops[-1].copy()
+        members = np.flatnonzero(self.folds != NO_FOLD)
+        if not self.disclose:
+            scores[members, self.folds[members]] = 0
+        else:
+            scores[members] = np.eye(scores.shape[2])[self.labels[members], None]
+        return np.hstack([scores.reshape(len(scores), -1), np.ones((len(scores), 1), np.float32)])
+
+    def terms(self) -> FloatArray:
+        """Return what the site adds to each known node in the next hop."""
+        return self.outward @ self.spoken()
+
+    def advance(self, received: FloatArray) -> None:
+        """Complete a hop with what other sites added to this site's nodes."""
+        sums = (self.inward @ self.spoken() + received)[:, :-1].reshape(self.hops[0].shape)
+        if len(self.hops) == 1:
+            self.around = sums
+        totals = sums + self.hops[-1]
+        self.hops.append(totals / totals.sum(axis=2, keepdims=True))
+
+
+def row_width(classes: int) -> int:
+    return FOLDS * classes + 1

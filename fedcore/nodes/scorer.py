@@ -1,0 +1,75 @@
+"""The two small models whose class scores leave a site.
+
+Training nodes are dealt into two folds, and each model learns from one. Both are logistic
+regressions that ignore edges, so a label cannot reach a score through a neighbor either.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import softmax
+
+from fedcore.arrays import BoolArray, FloatArray, IntArray
+from fedcore.data.forms import Encoded
+from fedcore.nodes.graph import divide_rows, side_by_side
+
+FOLDS = 2
+NO_FOLD = -1
+RANDOM_UNITS = 64
+LOCAL_STEPS = 10
+LEARNING_RATE = 4.0
+WEIGHT_DECAY = 1e-4
+MOMENTUM = 0.7
+BIAS_INPUT = 0.25
+LARGEST_WEIGHT = 16
+
+
+def deal_folds(trains: BoolArray, seed: int) -> IntArray:
+    """Return each node's fold, or `NO_FOLD`. No label has a say in it."""
+    rng = np.random.default_rng(seed)
+    folds = np.full(len(trains), NO_FOLD, np.int8)
+    members = rng.permutation(np.flatnonzero(trains))
+    folds[members] = (np.arange(len(members)) + rng.integers(FOLDS)) % FOLDS
+    return folds
+
+
+def draw_projection(columns: int, seed: int) -> FloatArray:
+    """Return fixed random units [columns + 1, units], which let a linear model follow curves."""
+    shape = (columns + 1, RANDOM_UNITS if columns else 0)
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def scorer_inputs(features: Encoded, projection: FloatArray) -> csr_array:
+    """Return rows whose blocks have about unit length, so that one step size suits any data."""
+    discrete, continuous = features
+    lengths = np.sqrt(discrete.multiply(discrete).sum(axis=1))
+    continuous = continuous / np.sqrt(max(continuous.shape[1], 1))
+    curves = np.cos(continuous @ projection[1:] + np.pi * projection[0]) * np.sqrt(2 / RANDOM_UNITS)
+    bias = np.full((len(lengths), 1), BIAS_INPUT)
+    return side_by_side(divide_rows(discrete, lengths), continuous / 2, curves, bias)
+
+
+def train_scorer(
+    weights: FloatArray, x: csr_array, labels: IntArray, folds: IntArray
+) -> FloatArray:
+    """Return `weights` [folds, width, classes] after a site's gradient steps on each fold."""
+    trained = weights.astype(np.float32)
+    for fold, model in enumerate(trained):
+        members = np.flatnonzero(folds == fold)
+        rows = x[members]
+        columns = rows.T.tocsr() * np.float32(LEARNING_RATE / max(len(members), 1))
+        for _ in range(LOCAL_STEPS):
+            errors = softmax(rows @ model, axis=1)
+            errors[np.arange(len(members)), labels[members]] -= 1
+            model *= 1 - LEARNING_RATE * WEIGHT_DECAY
+            model -= columns @ errors
+    return trained.clip(-LARGEST_WEIGHT, LARGEST_WEIGHT)
+
+
+def look_ahead(average: FloatArray, previous: FloatArray) -> FloatArray:
+    """Nesterov's momentum on the federation's averages, which makes a few exchanges enough."""
+    return average + MOMENTUM * (average - previous)
+
+
+def class_scores(weights: FloatArray, x: csr_array) -> FloatArray:
+    """Return each model's class probabilities: [nodes, folds, classes]."""
+    return softmax(np.stack([x @ model for model in weights], axis=1), axis=2)
