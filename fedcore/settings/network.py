@@ -31,6 +31,8 @@ class NetworkSettings(Section):
     """The width of the one-hot degree in the structure encoding."""
     walk_steps: int = Field(16, ge=1, le=256)
     """The longest random walk in the structure encoding."""
+    density_prior: bool = True
+    """Whether the edge decoder starts from each graph's density, or from even odds as published."""
     gate: Literal["balanced", "paper", "none"] = "balanced"
     """A gate whose weights average 1, Eq. 7 as published, or the paper's w/o Gate."""
     gate_layers: int = Field(2, ge=2, le=32)

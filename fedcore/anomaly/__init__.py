@@ -1,0 +1,1 @@
+"""FedCIGAR: find anomalous graphs by how badly they are reconstructed."""

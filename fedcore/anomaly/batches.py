@@ -1,0 +1,120 @@
+"""A site's graphs as the network reads them, and batches of them that are made once."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array, hstack
+from torch import Tensor
+
+from fedcore.anomaly.architecture import Architecture
+from fedcore.anomaly.blocks import diagonal_blocks, offsets
+from fedcore.anomaly.structure import structure_encoding, walk_encoding
+from fedcore.anomaly.tiling import Tiling, tile_pairs
+from fedcore.arrays import FloatArray, IntArray
+from fedcore.data.forms import Encoded
+from fedcore.layers import SparseMatrix, adjacency_matrix, normalized_adjacency
+
+# Degrees as features: a bin for each up to 15, then two bins for each doubling.
+DEGREE_FLOORS = np.concatenate([np.arange(16), 16 * 2 ** (np.arange(16) / 2)])
+
+
+class Batch(NamedTuple):
+    """Several graphs as one disjoint graph, on the device."""
+
+    adjacency: SparseMatrix  # [nodes, nodes]: D^-1/2 (A + I) D^-1/2
+    # X can be thousands of columns wide, so only its nonzero entries are kept between steps.
+    feature_width: int
+    feature_places: Tensor
+    feature_values: Tensor
+    s: Tensor  # [nodes, structure width]
+    node_graph: Tensor  # [nodes]
+    sizes: Tensor  # [graphs]
+    prior: Tensor  # [nodes]: the logit that the edge decoder starts from in the node's graph
+    averaging: SparseMatrix  # [graphs, nodes]
+    tiling: Tiling
+
+    def features(self) -> Tensor:
+        """Return X [nodes, feature width]."""
+        x = self.s.new_zeros(len(self.s), self.feature_width)
+        x.view(-1).scatter_(0, self.feature_places, self.feature_values)
+        return x
+
+    def mean(self, values: Tensor) -> Tensor:
+        """Average [nodes, d] within each graph, to [graphs, d]."""
+        return self.averaging @ values
+
+    def spread(self, values: Tensor) -> Tensor:
+        """Hand each node its graph's row of `values`."""
+        return values.index_select(0, self.node_graph)
+
+
+class Graphs:
+    """A, X and the costly part of S for all graphs of a site. Each graph has at least one node.
+
+    Pass the `walks` of an earlier `Graphs` of the same data to save computing them again.
+    """
+
+    def __init__(
+        self,
+        ptr: IntArray,
+        edge_index: IntArray,
+        features: Encoded,
+        architecture: Architecture,
+        walks: FloatArray | None = None,
+    ) -> None:
+        self.architecture = architecture
+        self.ptr = ptr.astype(np.int64)
+        self.sizes = np.diff(self.ptr)
+        self.adjacency = adjacency_matrix(edge_index, int(ptr[-1]))
+        self.normalized = normalized_adjacency(self.adjacency)
+        self.degrees = np.diff(self.adjacency.indptr)
+        self.x = _feature_matrix(features, self.degrees)
+        self.feature_width: int = self.x.shape[1]
+        self.prior = np.zeros(len(self.sizes), np.float32)
+        if architecture.density_prior:
+            # A bare dot product cannot call most pairs unlinked: on sparse graphs it learns 0.
+            linked = np.diff(self.normalized.indptr[self.ptr])
+            self.prior[:] = np.log(linked / (self.sizes**2 - linked + 1))
+        if walks is None:
+            steps, exact_nodes = architecture.walk_steps, architecture.exact_nodes
+            walks = walk_encoding(self.normalized, self.ptr, steps, exact_nodes)
+        self.walks = walks
+
+    def batch(self, graphs: IntArray, device: torch.device) -> Batch:
+        """Put the graphs with these indices on `device`, with all that a step needs."""
+        nodes, normalized = diagonal_blocks(self.normalized, self.ptr, graphs)
+        sizes = self.sizes[graphs]
+        node_graph = np.repeat(np.arange(len(graphs)), sizes)
+        averaging = csr_array((1 / sizes[node_graph], np.arange(len(nodes)), offsets(sizes)))
+        x = self.x[nodes].tocoo()
+        places = x.row.astype(np.int64) * self.feature_width + x.col
+        bins = self.architecture.degree_bins
+        s = structure_encoding(self.degrees[nodes], bins, self.walks[nodes])
+        return Batch(
+            adjacency=SparseMatrix(normalized, device, symmetric=True),
+            feature_width=self.feature_width,
+            feature_places=torch.as_tensor(places, device=device),
+            feature_values=torch.as_tensor(x.data, device=device),
+            s=torch.as_tensor(s, device=device),
+            node_graph=torch.as_tensor(node_graph, device=device),
+            sizes=torch.as_tensor(sizes, dtype=torch.float32, device=device),
+            prior=torch.as_tensor(self.prior[graphs][node_graph], device=device),
+            averaging=SparseMatrix(averaging, device),
+            tiling=tile_pairs(normalized, sizes, self.architecture.exact_nodes, device),
+        )
+
+
+def _feature_matrix(features: Encoded, degrees: IntArray) -> csr_array:
+    """Return X. One-hot degrees stand in where the data has no discrete features.
+
+    Beside numeric columns they are also a fixed length, against which a cosine sees magnitudes.
+    """
+    discrete, nodes = features.discrete, len(degrees)
+    if discrete.shape[1] == 0:
+        bins = np.searchsorted(DEGREE_FLOORS, degrees, side="right") - 1
+        entries = (np.ones(nodes, np.float32), bins, np.arange(nodes + 1))
+        discrete = csr_array(entries, shape=(nodes, len(DEGREE_FLOORS)))
+    x = hstack([discrete, csr_array(features.continuous)], format="csr", dtype=np.float32)
+    x.sum_duplicates()
+    return x

@@ -1,0 +1,47 @@
+"""The client embedding (Eq. 9): what the coordinator clusters sites by."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from fedcore.anomaly.batches import Batch
+from fedcore.anomaly.network import Network
+from fedcore.arrays import FloatArray
+
+# With fewer graphs, the maximum and minimum would all but list each graph's own readout.
+FEWEST_FOR_RANGE = 8
+
+
+def client_embedding(readouts: FloatArray) -> FloatArray:
+    """Eq. 9: [mean, max, min] of the graphs' readouts [graphs, hidden].
+
+    A site with very few graphs gives its mean in all three places.
+    """
+    mean = readouts.mean(axis=0)
+    if len(readouts) < FEWEST_FOR_RANGE:
+        return np.tile(mean, 3)
+    return np.concatenate([mean, readouts.max(axis=0), readouts.min(axis=0)])
+
+
+@torch.no_grad()
+def anchored_readouts(network: Network, batches: Iterable[Batch]) -> FloatArray:
+    """Return readouts [graphs, hidden] that mean the same at every site, whatever its cluster.
+
+    Trained models differ by cluster, so their readouts would confirm any split. These come from
+    an untrained encoder that all sites build alike. It sees features only if all have the same.
+    """
+    architecture = replace(
+        network.architecture, encoder_layers=1, activation="tanh", batch_norm=False, structure=True
+    )
+    weight = network.adapter.input.weight
+    anchor = Network(architecture, weight.shape[1], seed=network.seed, common_schema=True)
+    anchor.to(weight.device).eval()
+    if not network.common_schema:
+        anchor.adapter.input.weight.zero_()
+    readouts = []
+    for batch in batches:
+        x = anchor.adapter.input(batch.features())
+        readouts.append(batch.mean(anchor.autoencoder.encode(x, batch.s, batch.adjacency)))
+    return torch.cat(readouts).numpy(force=True)

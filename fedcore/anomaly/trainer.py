@@ -1,0 +1,148 @@
+"""One site's training and evaluation of the network. Graphs are chosen by their indices."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedcore import weights
+from fedcore.anomaly.architecture import Schedule
+from fedcore.anomaly.batches import Batch, Graphs
+from fedcore.anomaly.blocks import even_runs
+from fedcore.anomaly.embedding import anchored_readouts, client_embedding
+from fedcore.anomaly.network import Network
+from fedcore.anomaly.reconstruction import STATISTICS
+from fedcore.arrays import Arrays, FloatArray, IntArray
+from fedcore.errors import DataError
+
+EVALUATION_NODES = {"cpu": 2**12, "cuda": 2**17}
+# An anchored embedding describes a random sample of at most this many graphs.
+EMBEDDED_GRAPHS = 256
+
+
+class Evaluation(NamedTuple):
+    """What the network makes of some graphs and of their nodes, in the order asked for."""
+
+    statistics: FloatArray  # [graphs, 4]: see `reconstruction.STATISTICS`
+    score: FloatArray  # [graphs]: Eq. 6
+    readout: FloatArray  # [graphs, hidden]: the mean of Z
+    feature_error: FloatArray  # [nodes]: Eq. 4
+    edge_error: FloatArray  # [nodes]: the mean of the node's row of Eq. 5
+    gate: FloatArray  # [nodes]: Eq. 7. An error times this is the node's term in the mean.
+
+
+class Trainer:
+    """A network, its optimiser, and the batches of `graphs` that it has used, on one device.
+
+    Training draws on PyTorch's global generator. Evaluation draws on nothing, and what it gives
+    for a graph does not depend on the other graphs.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        graphs: Graphs,
+        schedule: Schedule,
+        device: torch.device,
+        *,
+        structure_only: bool = False,
+    ) -> None:
+        self.network = network.to(device)
+        self.graphs = graphs
+        self.schedule = schedule
+        self.device = device
+        self.shared = network.shared(structure_only=structure_only)
+        self.optimizer = torch.optim.Adam(network.parameters(), schedule.learning_rate, fused=True)
+        self._batches: dict[bytes, Batch] = {}
+
+    def train(self, indices: IntArray, proximal_mu: float = 0) -> float:
+        """Train one round on these graphs, and return their mean loss.
+
+        FedProx adds `proximal_mu` / 2 times the squared distance from the round's first weights.
+        """
+        runs = self.training_runs(indices)
+        epochs = (torch.randperm(len(runs)).tolist() for _ in range(self.schedule.epochs))
+        order = islice(chain.from_iterable(epochs), self.schedule.max_steps)
+        start = [weight.detach().clone() for weight in self.shared.parameters() if proximal_mu]
+        self.network.train()
+        losses = [self.step(self._batch(runs[run]), proximal_mu, start) for run in order]
+        return torch.cat(losses).mean().item()
+
+    def step(self, batch: Batch, proximal_mu: float, start: list[Tensor]) -> Tensor:
+        """Take one step of Adam, with no wait for the device, and return the graphs' losses."""
+        self.optimizer.zero_grad()
+        losses = self.network(batch).loss
+        losses.mean().backward()
+        if proximal_mu:
+            shared = list(self.shared.parameters())
+            with torch.no_grad():
+                drift = torch._foreach_sub(shared, start)
+                torch._foreach_add_([weight.grad for weight in shared], drift, alpha=proximal_mu)
+        self.optimizer.step()
+        return losses.detach()
+
+    def training_runs(self, indices: IntArray) -> list[IntArray]:
+        """Deal the graphs into batches, the same way in every round."""
+        shuffled = _shuffled(indices)
+        loads = np.full(len(shuffled), 1 / self.schedule.batch_graphs)
+        if self.schedule.batch_nodes is not None:
+            loads = np.maximum(loads, self.graphs.sizes[shuffled] / self.schedule.batch_nodes)
+        return even_runs(shuffled, loads)
+
+    @torch.no_grad()
+    def evaluate(self, indices: IntArray, *, keep: bool = True) -> Evaluation:
+        """Reconstruct these graphs. Unless they will be asked for again, do not `keep` them."""
+        self.network.eval()
+        shapes = [(0, len(STATISTICS)), (0,), (0, self.network.architecture.hidden), *[(0,)] * 3]
+        parts = [[torch.empty(shape, device=self.device) for shape in shapes]]
+        for batch in self._in_order(indices, keep):
+            statistics, loss, z, *by_node = self.network(batch)
+            parts.append([statistics, loss, batch.mean(z), *by_node])
+        return Evaluation(*(torch.cat(part).numpy(force=True) for part in zip(*parts, strict=True)))
+
+    def embedding(self, indices: IntArray, *, anchored: bool = True) -> FloatArray:
+        """Return Eq. 9 of these graphs: from the anchor that all sites have in common, or, as
+        published, from the network as trained."""
+        if not anchored:
+            return client_embedding(self.evaluate(_shuffled(indices)).readout)
+        batches = self._in_order(_shuffled(indices)[:EMBEDDED_GRAPHS], keep=True)
+        return client_embedding(anchored_readouts(self.network, batches))
+
+    def weights(self) -> FloatArray:
+        """Return the shared weights as one flat array."""
+        return weights.flat_weights(self.shared)
+
+    def load_weights(self, flat: FloatArray) -> None:
+        """Replace the shared weights. The gate, Adam and BatchNorm's statistics stay."""
+        weights.load_flat_weights(self.shared, flat)
+
+    def state(self) -> Arrays:
+        """Return all that training has changed, under names that start `network.` or `adam.`."""
+        network = weights.module_state(self.network, "network.")
+        return network | weights.optimizer_state(self.optimizer, "adam.")
+
+    def restore(self, state: Arrays) -> None:
+        """Undo `state`, ignoring any other arrays."""
+        weights.load_module_state(self.network, state, "network.")
+        weights.load_optimizer_state(self.optimizer, state, "adam.")
+
+    def _in_order(self, indices: IntArray, keep: bool) -> Iterator[Batch]:
+        loads = self.graphs.sizes[indices] / EVALUATION_NODES[self.device.type]
+        for run in even_runs(np.asarray(indices, np.int64), loads):
+            yield self._batch(run) if keep else self.graphs.batch(run, self.device)
+
+    def _batch(self, run: IntArray) -> Batch:
+        key = run.tobytes()
+        if key not in self._batches:
+            self._batches[key] = self.graphs.batch(run, self.device)
+        return self._batches[key]
+
+
+def _shuffled(indices: IntArray) -> IntArray:
+    """Mix training graphs, which often come sorted, in an order that depends on nothing else."""
+    if len(indices) == 0:
+        raise DataError("There is no graph to train on. Mark some normal graphs as split=train.")
+    return np.random.default_rng(0).permutation(np.asarray(indices, np.int64))
