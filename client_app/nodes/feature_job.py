@@ -40,7 +40,7 @@ class FeatureSumsJob(NodesJob):
         return feature_terms(side_by_side(*self.features), self.adjacency)
 
     def _outgoing(self) -> np.ndarray:
-        gives, _ = boundary_rows(self.setup.data, self.setup.settings.neighbors)
+        gives = boundary_rows(self.setup.data, self.setup.settings.neighbors)["gives"]
         return self.terms[gives].data
 
     def _take(self, inbox: Inbox) -> dict[str, int]:
