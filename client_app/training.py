@@ -12,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 
 from client_app.job import Job, Setup
 from client_app.post import Post, SealedPost
-from fedcore.arrays import Arrays
+from fedcore.arrays import under
 from fedcore.errors import DataError
 from fedcore.messages import NEXT_PART, Reply, Request
 from fedcore.seeds import derive_seed
@@ -31,8 +31,8 @@ class Training:
         # 0 until one of its steps has been counted.
         if serial:
             arrays, facts = setup.shelf.get(f"after-{serial}")
-            self.job.restore(_under("job.", arrays))
-            post.restore(_under("post.", arrays), facts)
+            self.job.restore(under("job.", arrays))
+            post.restore(under("post.", arrays), facts)
 
     def answer(self, request: Request) -> Reply:
         if request.step == NEXT_PART and isinstance(self.post, SealedPost):
@@ -94,7 +94,3 @@ def _check_data_unchanged(setup: Setup[Any]) -> None:
         raise DataError(
             "The data has changed since this run opened. Put it back, or start a new run."
         )
-
-
-def _under(prefix: str, arrays: Arrays) -> Arrays:
-    return {name[len(prefix) :]: value for name, value in arrays.items() if name.startswith(prefix)}

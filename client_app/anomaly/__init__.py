@@ -1,0 +1,1 @@
+"""`task=anomaly` at a site."""

@@ -1,0 +1,213 @@
+"""What a site does in each exchange of `task=anomaly`."""
+
+from functools import cached_property
+
+import numpy as np
+
+from client_app.anomaly.evidence import Errors, chosen_views, learned_evidence
+from client_app.anomaly.metrics import (
+    final_metrics,
+    labels_of_tests,
+    ranking_metrics,
+    sample,
+    watched_tests,
+)
+from client_app.anomaly.model import AnomalyModel
+from client_app.job import Addend, Inbox, Outbox, Setup
+from fedcore.anomaly.batches import Graphs
+from fedcore.anomaly.calibration import Baseline
+from fedcore.anomaly.detector import Detector, Evidence, Roles
+from fedcore.anomaly.network import Network
+from fedcore.anomaly.profile import Profile
+from fedcore.anomaly.prototype import Prototype, prototype_inputs
+from fedcore.anomaly.reasons import Census, node_kinds
+from fedcore.anomaly.trainer import Trainer
+from fedcore.anomaly.views import TYPICAL_NODES, digests
+from fedcore.arrays import Arrays, FloatArray, IntArray
+from fedcore.data.forms import GraphSet
+from fedcore.data.writing import write_table
+from fedcore.errors import DataError
+from fedcore.measures import Measure
+from fedcore.seeds import derive_seed
+
+# A round's figures are calibrated on enough training graphs for this many to be flagged.
+WATCHED_ALARMS = 3
+PROFILE_BITS = 28
+
+
+class AnomalyJob:
+    """Trains the network and the prototype in the rounds, and delivers a detector at the close."""
+
+    def __init__(self, setup: Setup[GraphSet]) -> None:
+        self.setup = setup
+        self.settings = settings = setup.settings
+        if not setup.data.trains.any():
+            raise DataError("No graph is there to train on. Mark normal graphs as split=train.")
+        self._describe_graphs()
+        self.labels = labels_of_tests(setup.data)
+        trains = setup.data.trains
+        self.raw = settings.detector.evidence == "raw"
+        self.roles = Roles(trains, trains) if self.raw else Roles.halved(trains, self.digests)
+
+        network = Network(
+            self.graphs.architecture,
+            self.graphs.feature_width,
+            seed=settings.seed,
+            common_schema=setup.common_schema,
+        )
+        fedstar = settings.strategy == "fedstar"
+        schedule = settings.network.schedule()
+        self.trainer = Trainer(network, self.graphs, schedule, setup.device, structure_only=fedstar)
+
+        self.prototype = Prototype()
+        self.sends_prototype = settings.detector.uses_prototype and not fedstar
+        # Others' graphs say nothing of ours unless their features mean the same. A site that is
+        # alone with its schema hands the prototype back as it came.
+        self.learns_prototype = settings.detector.uses_prototype and setup.schema_peers > 1
+
+    def train(self, inbox: Inbox) -> Outbox:
+        """Measure the group's last average, and train on from it."""
+        self._adopt(inbox.weights)
+        metrics = self._watch()
+        taught = np.flatnonzero(self.roles.taught)
+        proximal_mu = self.settings.proximal_mu if self.settings.strategy == "fedprox" else 0
+        metrics["loss"] = Measure(self.trainer.train(taught, proximal_mu))
+        if self.learns_prototype:
+            self._train_prototype(inbox.round)
+        embedding = None
+        if inbox.wants_embedding:
+            anchored = self.settings.clusters.embedding == "anchored"
+            embedding = self.trainer.embedding(np.flatnonzero(self.roles.trains), anchored=anchored)
+        weights = self.trainer.weights()
+        if self.sends_prototype:
+            weights = np.concatenate([weights, self.prototype.weights.ravel()])
+        return Outbox(metrics, embedding=embedding, weights=weights)
+
+    def share_profile(self, inbox: Inbox) -> Outbox:
+        """Add this site's profile to its group's."""
+        self._adopt(inbox.weights)
+        # No entry of a view exceeds 1, or, for counts, the root of the graph's size in their unit.
+        federation = self.setup.federation
+        limit = max(federation["train"], federation["nodes"] / TYPICAL_NODES) + 1
+        return Outbox(addend=Addend(self._own_profile.flat(), limit, limit / 2**PROFILE_BITS))
+
+    def close(self, inbox: Inbox) -> Outbox:
+        """Calibrate, save the model, and score every graph."""
+        self._adopt(inbox.weights)
+        setup, data, trains = self.setup, self.setup.data, self.roles.trains
+        profile = self._own_profile
+        if inbox.total is not None:
+            profile = profile.within(inbox.total)
+        evidence, errors = self._learned_evidence(np.arange(len(trains)), keep=False)
+        evidence |= profile.novelty(self.views, trains)
+        kinds = node_kinds(self.graphs, setup.features)
+        model = AnomalyModel(
+            schema=setup.schema,
+            network_settings=self.settings.network,
+            detector_settings=self.settings.detector,
+            false_alarm_rate=self.settings.false_alarm_rate,
+            network=self.trainer.network,
+            feature_width=self.graphs.feature_width,
+            held_out=errors.held_out if errors else None,
+            profile=profile,
+            prototype=self.prototype if self.learns_prototype else None,
+            detector=Detector.fit(evidence, trains, raw=self.raw),
+            census=Census.of(kinds, np.repeat(trains, self.graphs.sizes)),
+            device=setup.device,
+        )
+        model.save(setup.folder / "model")
+        verdict = model.detector.judge(evidence, trains)
+        table, _ = model.explain(data, verdict, kinds, errors)
+        write_table(table, setup.folder / "scores.csv")
+
+        flagged = verdict.p_values <= self.settings.false_alarm_rate
+        too_few = model.warn_if_rate_is_too_low(setup.warn)
+        counts = {
+            "flagged graphs": int(flagged.sum()),
+            "sites with too few graphs to flag any at this false-alarm-rate": int(too_few),
+        }
+        return Outbox(final_metrics(self.labels, verdict.scores, flagged), counts)
+
+    def state(self) -> Arrays:
+        return self.trainer.state() | {"prototype": self.prototype.weights}
+
+    def restore(self, state: Arrays) -> None:
+        self.trainer.restore(state)
+        self.prototype.weights = state["prototype"]
+
+    def _describe_graphs(self) -> None:
+        """Make walks, digests and views, or take them from the shelf after a restart."""
+        setup, data = self.setup, self.setup.data
+        architecture = self.settings.network.architecture()
+        kept = setup.shelf.get("described")[0] if "described" in setup.shelf else {}
+        walks = kept.pop("node_walks", None)
+        self.graphs = Graphs(data.ptr, data.edge_index, setup.features, architecture, walks)
+        if kept:
+            self.digests, self.views = kept.pop("digests"), kept
+            return
+        self.digests = digests(self.graphs, setup.features)
+        self.views = chosen_views(self.graphs, setup.features, self.settings.detector)
+        made = {"node_walks": self.graphs.walks, "digests": self.digests}
+        setup.shelf.put("described", made | self.views)
+
+    def _adopt(self, weights: FloatArray | None) -> None:
+        if weights is None:
+            return
+        if self.sends_prototype:
+            weights, prototype = np.split(weights, [-self.prototype.weights.size])
+            self.prototype.weights = prototype.reshape(self.prototype.weights.shape).astype("f4")
+        self.trainer.load_weights(weights)
+
+    def _train_prototype(self, round: int) -> None:
+        own = self.digests[self.roles.trains]
+        # The digests keep other sites, which know the seed, from drawing the same noise.
+        seed = derive_seed(self.settings.seed, self.setup.name, round)
+        random = np.random.default_rng([seed, int(own.sum())])
+        self.prototype.train(self._prototype_inputs, own, random)
+
+    def _learned_evidence(self, chosen: IntArray, *, keep: bool) -> tuple[Evidence, Errors | None]:
+        settings = self.settings.detector
+        roles, errors = Roles(self.roles.trains[chosen], self.roles.taught[chosen]), None
+        if settings.uses_network:
+            evaluation = self.trainer.evaluate(chosen, keep=keep)
+            errors = Errors(evaluation, Baseline.of(evaluation.statistics[roles.held_out]))
+        prototype = self.prototype if self.learns_prototype else None
+        views = {name: rows[chosen] for name, rows in self.views.items()}
+        evidence = learned_evidence(settings, roles, errors, prototype, views, self.digests[chosen])
+        return evidence, errors
+
+    def _watch(self) -> dict[str, Measure]:
+        """Return AUC and F1 of the detector as it stands, on a sample that keeps rounds cheap."""
+        chosen = self._watched
+        if not len(chosen):
+            return {}
+        evidence = self._learned_evidence(chosen, keep=True)[0] | self._watched_novelty
+        trains = self.roles.trains[chosen]
+        verdict = Detector.fit(evidence, trains, raw=self.raw).judge(evidence, trains)
+        flagged = verdict.p_values <= self.settings.false_alarm_rate
+        return ranking_metrics(self.labels[chosen], verdict.scores, flagged)
+
+    @cached_property
+    def _watched(self) -> IntArray:
+        tests = watched_tests(self.labels, self.digests, self.settings.detector.watched_graphs)
+        if not len(tests):
+            return tests
+        enough = round(WATCHED_ALARMS / self.settings.false_alarm_rate)
+        normal = sample(np.flatnonzero(self.roles.trains), self.digests, enough)
+        return np.concatenate([normal, tests])
+
+    @cached_property
+    def _watched_novelty(self) -> Evidence:
+        if "watched" not in self.setup.shelf:
+            views = {name: rows[self._watched] for name, rows in self.views.items()}
+            novelty = self._own_profile.novelty(views, self.roles.trains[self._watched])
+            self.setup.shelf.put("watched", novelty)
+        return self.setup.shelf.get("watched")[0]
+
+    @cached_property
+    def _prototype_inputs(self) -> FloatArray:
+        return prototype_inputs(self.views)[self.roles.trains]
+
+    @cached_property
+    def _own_profile(self) -> Profile:
+        return Profile.of(self.views, self.roles.trains)

@@ -1,0 +1,96 @@
+"""Which nodes lie behind a score: those that are rare in the ways in which the graph is unusual."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fedcore.anomaly.batches import Graphs
+from fedcore.anomaly.detector import RECONSTRUCTION, WEIGHTS, Evidence
+from fedcore.anomaly.sketches import scramble
+from fedcore.anomaly.trainer import Evaluation
+from fedcore.anomaly.views import degree_bins, log_return_rates, pattern_colors
+from fedcore.arrays import BoolArray, FloatArray, IntArray
+from fedcore.data.forms import Encoded
+
+BUCKETS = 2**16
+WALK_STEP = 0.15
+ATTRIBUTE_STEP = 0.25
+
+# For each view, several ways to sort nodes into kinds: a bucket for each node in each.
+Kinds = dict[str, list[IntArray]]
+
+
+def node_kinds(graphs: Graphs, features: Encoded) -> Kinds:
+    """Sort nodes by what each view reads of them. Size is nobody's in particular."""
+    degrees, (label, one_hop, two_hops, _) = degree_bins(graphs), pattern_colors(graphs, features)
+    walks = np.floor(log_return_rates(graphs) / WALK_STEP).astype(np.int32)
+    amounts = np.floor(features.continuous / ATTRIBUTE_STEP).astype(np.int32)
+    keys = {
+        "degrees": [degrees],
+        "walks": [scramble(degrees) + scramble(column, 1) for column in walks.T[:3]],
+        "labels": [label if features.discrete.shape[1] else degrees],
+        "patterns": [label, label + scramble(degrees), one_hop],
+        "pattern_counts": [label, one_hop, two_hops],
+        "attributes": list(amounts.T),
+    }
+    return {
+        name: [(scramble(key, way) % BUCKETS).astype(np.uint16) for way, key in enumerate(ways)]
+        for name, ways in keys.items()
+        if ways
+    }
+
+
+@dataclass(frozen=True)
+class Census:
+    """How many nodes of the normal graphs fall in each bucket, for each view."""
+
+    counts: dict[str, IntArray]
+
+    @classmethod
+    def of(cls, kinds: Kinds, normal_nodes: BoolArray) -> Self:
+        return cls(
+            {
+                name: np.bincount(np.stack(ways)[:, normal_nodes].ravel(), minlength=BUCKETS)
+                for name, ways in kinds.items()
+            }
+        )
+
+    def rarity(self, kinds: Kinds) -> Evidence:
+        """Return each node's surprise in each view: minus the log of its kinds' counts."""
+        surprises = {name: -np.log1p(counts) for name, counts in self.counts.items()}
+        return {name: sum(table[way] for way in kinds[name]) for name, table in surprises.items()}
+
+
+def node_scores(
+    ptr: IntArray, strengths: Evidence, rarity: Evidence, evaluation: Evaluation | None
+) -> FloatArray:
+    """Return each node's part in its graph's score, from 0 to 1.
+
+    Each kind of evidence ranks the nodes, and has a say in proportion to its strength.
+    """
+    rankings = {name: _within_graphs(rarity[name], ptr) for name in rarity if name in strengths}
+    if evaluation is not None:
+        errors = (evaluation.feature_error, evaluation.edge_error)
+        rankings[RECONSTRUCTION] = sum(_within_graphs(e * evaluation.gate, ptr) for e in errors) / 2
+    total = np.zeros(ptr[-1])
+    for name, ranking in rankings.items():
+        total += ranking * np.repeat(WEIGHTS[name] * np.logaddexp(0, strengths[name]), np.diff(ptr))
+    return _within_graphs(total, ptr)
+
+
+def top_nodes(ptr: IntArray, scores: FloatArray, count: int) -> IntArray:
+    """Return [graphs, count]: each graph's highest nodes in order, or -1 where none stands out."""
+    sizes = np.diff(ptr)
+    # Rounding settles ties between twin nodes by their order, not by their last bits.
+    ranked = np.lexsort([-scores.round(3), np.repeat(np.arange(len(sizes)), sizes)])
+    ranks = np.arange(count)
+    nodes = ranked[ptr[:-1, None] + np.minimum(ranks, sizes[:, None] - 1)]
+    return np.where((ranks < sizes[:, None]) & (scores[nodes] >= 1e-3), nodes, -1)
+
+
+def _within_graphs(values: FloatArray, ptr: IntArray) -> FloatArray:
+    """Stretch each graph's values from 0 to 1, unless they differ by rounding alone."""
+    low, high = np.minimum.reduceat(values, ptr[:-1]), np.maximum.reduceat(values, ptr[:-1])
+    sizes = np.diff(ptr)
+    return (values - np.repeat(low, sizes)) / np.repeat(np.maximum(high - low, 0.01), sizes)

@@ -1,0 +1,145 @@
+"""The views: ways to describe a graph, each as a vector in which near means alike.
+
+A description depends on that graph alone. Nothing is fitted, so it means the same at every site.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from fedcore.anomaly.batches import Graphs
+from fedcore.anomaly.blocks import offsets
+from fedcore.anomaly.sketches import Hashes, fourier_features, row_hashes, run_sums, scramble
+from fedcore.arrays import FloatArray, IntArray
+from fedcore.data.forms import Encoded
+
+
+class View(NamedTuple):
+    width: int
+    ridge: float  # the lower, the finer the differences that count
+    weight: float  # in the score
+
+
+VIEWS = {
+    "size": View(width=128, ridge=0.3, weight=1),
+    "degrees": View(width=32, ridge=0.1, weight=0.75),
+    "walks": View(width=256, ridge=0.01, weight=1.5),
+    "labels": View(width=128, ridge=10, weight=1),
+    "patterns": View(width=512, ridge=0.01, weight=1.5),
+    "pattern_counts": View(width=256, ridge=0.1, weight=1.5),
+    "attributes": View(width=256, ridge=0.01, weight=1.5),
+}
+
+# A bin for each degree up to 8, then three for each doubling.
+DEGREE_FLOORS = np.concatenate([np.arange(8), 8 * 2 ** (np.arange(24) / 3)])
+WALK_LENGTHS = np.array([2, 3, 4, 6, 8, 12, 16])
+PATTERN_HOPS = 3
+# Counts are in this unit, which gives a small molecule about unit length, as in the other views.
+TYPICAL_NODES = 25
+NODE_FEATURES = 128
+NODES_AT_ONCE = 2**13
+
+Views = dict[str, FloatArray]
+
+
+def describe(graphs: Graphs, features: Encoded) -> Views:
+    """Return [graphs, width] for each view that these features allow."""
+    sizes = graphs.sizes[:, None]
+    degree_shares = _histogram(graphs, degree_bins(graphs), VIEWS["degrees"].width) / sizes
+    views = {
+        "size": _size(graphs),
+        "degrees": degree_shares,
+        "walks": _distribution(graphs, log_return_rates(graphs), "walks", 1 / 12, 0.3),
+        "labels": np.sqrt(_label_shares(graphs, features)),
+    }
+    if features.discrete.shape[1]:
+        _, *colors = pattern_colors(graphs, features)
+        counts = _histogram(graphs, np.stack(colors), VIEWS["patterns"].width)
+        views["patterns"] = np.sqrt(counts / (sizes * PATTERN_HOPS))
+        counts = _histogram(graphs, colors[-1], VIEWS["pattern_counts"].width)
+        views["pattern_counts"] = np.sqrt(counts / TYPICAL_NODES)
+    if features.continuous.shape[1]:
+        views["attributes"] = _distribution(graphs, features.continuous, "attributes", 1 / 4, 0.5)
+    return {name: rows.astype(np.float32) for name, rows in views.items()}
+
+
+def digests(graphs: Graphs, features: Encoded) -> Hashes:
+    """Hash each graph's content, whatever its ids and the order of its nodes."""
+    colors = row_hashes(features.discrete) + scramble(row_hashes(csr_array(features.continuous)))
+    return run_sums(_refine(graphs, _refine(graphs, colors)), graphs.ptr)
+
+
+def degree_bins(graphs: Graphs) -> IntArray:
+    """Return each node's bin among `DEGREE_FLOORS`."""
+    return np.searchsorted(DEGREE_FLOORS, graphs.degrees, side="right") - 1
+
+
+def log_return_rates(graphs: Graphs) -> FloatArray:
+    """Return [nodes, lengths]. The offset drowns the noise of estimated rates near zero."""
+    columns = np.minimum(WALK_LENGTHS, graphs.walks.shape[1]) - 1
+    return np.log(graphs.walks[:, columns] + np.float32(0.003))
+
+
+def pattern_colors(graphs: Graphs, features: Encoded) -> list[Hashes]:
+    """Return Weisfeiler-Lehman colors: hashes of the labels within 0, 1, ... hops of each node."""
+    colors = [row_hashes(features.discrete)]
+    for _ in range(PATTERN_HOPS):
+        colors.append(_refine(graphs, colors[-1]))
+    return colors
+
+
+def _refine(graphs: Graphs, colors: Hashes) -> Hashes:
+    neighbors = run_sums(scramble(colors, 1)[graphs.adjacency.indices], graphs.adjacency.indptr)
+    return scramble(scramble(colors, 2) + neighbors)
+
+
+def _size(graphs: Graphs) -> FloatArray:
+    """Place graphs by their numbers of nodes, edges and independent cycles, on a log scale."""
+    edges = np.diff(graphs.adjacency.indptr[graphs.ptr]) / 2
+    # With both directions stored, strong components are the same, and need no transpose.
+    _, component = connected_components(graphs.adjacency, connection="strong")
+    _, first_nodes = np.unique(component, return_index=True)
+    components = np.diff(np.searchsorted(np.sort(first_nodes), graphs.ptr))
+    counts = np.column_stack([graphs.sizes, 1 + edges, 1 + edges - graphs.sizes + components])
+    logs = np.log(counts) * [1, 1, 0.5]
+    return fourier_features(logs, "size", VIEWS["size"].width, scale=0.4, spread=6)
+
+
+def _label_shares(graphs: Graphs, features: Encoded) -> FloatArray:
+    """Return each discrete feature's share of a graph's total. Degrees stand in for none."""
+    width = VIEWS["labels"].width
+    if not features.discrete.shape[1]:
+        return _histogram(graphs, degree_bins(graphs), width) / graphs.sizes[:, None]
+    entries = features.discrete.tocoo()
+    places = _owners(graphs)[entries.row] * width + entries.col % width
+    totals = np.bincount(places, np.abs(entries.data), len(graphs.sizes) * width).reshape(-1, width)
+    return totals / np.maximum(totals.sum(axis=1), graphs.sizes)[:, None]
+
+
+def _distribution(
+    graphs: Graphs, rows: FloatArray, name: str, node_scale: float, graph_scale: float
+) -> FloatArray:
+    """Describe how a graph's node `rows` are distributed: a kernel mean embedding, under a second
+    kernel. Nodes count as alike if each column differs by about `node_scale`."""
+    owners = _owners(graphs)
+    sums = np.zeros((len(graphs.sizes), NODE_FEATURES))
+    scale = node_scale * rows.shape[1] ** 0.5
+    for start in range(0, len(rows), NODES_AT_ONCE):
+        part = slice(start, start + NODES_AT_ONCE)
+        present, counts = np.unique(owners[part], return_counts=True)
+        mapped = fourier_features(rows[part], f"{name} of nodes", NODE_FEATURES, scale)
+        nodes = np.arange(len(mapped))
+        sums[present] += csr_array((np.ones(len(nodes)), nodes, offsets(counts))) @ mapped
+    return fourier_features(sums / graphs.sizes[:, None], name, VIEWS[name].width, graph_scale)
+
+
+def _histogram(graphs: Graphs, kinds: IntArray, width: int) -> IntArray:
+    """Count `kinds` [..., nodes] within each graph, folded into [graphs, width]."""
+    places = _owners(graphs) * width + (kinds % width).astype(np.int64)
+    return np.bincount(places.ravel(), minlength=len(graphs.sizes) * width).reshape(-1, width)
+
+
+def _owners(graphs: Graphs) -> IntArray:
+    return np.repeat(np.arange(len(graphs.sizes)), graphs.sizes)
