@@ -41,7 +41,9 @@ class Clusters(Everyone):
             ClusterWindow.model_validate_json(state)
             if state
             else ClusterWindow.start(
-                sites, seed=settings.seed, **settings.clusters.model_dump(by_alias=False)
+                sites,
+                seed=settings.seed,
+                **settings.clusters.model_dump(by_alias=False, exclude={"embedding"}),
             )
         )
 
