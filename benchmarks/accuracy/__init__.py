@@ -1,0 +1,1 @@
+"""Accuracy tables. `python -m benchmarks.accuracy --help` says how to make them."""
