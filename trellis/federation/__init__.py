@@ -1,0 +1,1 @@
+"""A real federation: kits, the coordinator, its sites, and runs on them."""

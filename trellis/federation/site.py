@@ -1,0 +1,132 @@
+"""`trellis site`: a SuperNode and its resident worker, each started again when it stops."""
+
+import contextlib
+import json
+import re
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from fedcore import errors
+from fedcore.errors import DeviceError, RunError, StorageError
+from fedcore.log import log
+from fedcore.settings.model import DEVICE_PATTERN, default_runs_folder
+from trellis.federation.kits import SiteKit
+from trellis.federation.preflight import check_connection
+from trellis.federation.supernode import SuperNode
+from trellis.flower.runs import pass_on
+from trellis.flower.supervisor import Service, Supervisor, supervise
+
+RETRY_SECONDS = 2
+# After a crash, the SuperLink counts a site as connected, and refuses it, for up to 60 s.
+REFUSED_SECONDS = 75
+
+
+def serve(kit: Path, data: Path, out: Path | None, device: str | None) -> None:
+    """Take part in every run of the kit's federation, until Ctrl-C or SIGTERM."""
+    opened = SiteKit.open(kit)
+    if device and not re.fullmatch(DEVICE_PATTERN, device):
+        raise DeviceError(f"The device is auto, cpu, cuda or cuda:N, not {device!r}.")
+    with contextlib.suppress(KeyboardInterrupt), supervise() as supervisor:
+        check_connection(opened)
+        node_config = {
+            "name": opened.name,
+            "data": str(data.expanduser().resolve()),
+            "out": str(_writable(out or default_runs_folder())),
+            "worker": str(supervisor.folder / "worker.sock"),
+            **({"device": device} if device else {}),
+        }
+        worker = _Worker(supervisor, node_config)
+        log.info("Results will be in %s", node_config["out"])
+        _stay_connected(supervisor, opened, node_config, worker)
+
+
+class _Worker:
+    def __init__(self, supervisor: Supervisor, node_config: dict[str, str]) -> None:
+        self.supervisor = supervisor
+        self.node_config = node_config
+        self.socket = Path(node_config["worker"])
+        self.service = self._start()
+
+    def revive(self) -> None:
+        if not self.service.running:
+            status = self.supervisor.dismiss(self.service)
+            log.warning("The worker stopped with status %s. Starting it again.", status)
+            self.service = self._start()
+
+    def _start(self) -> Service:
+        """Return once the worker has checked data and device, and put up a new socket."""
+        old = self._socket_id()
+        command = [
+            sys.executable,
+            "-m",
+            "trellis.federation.resident",
+            json.dumps(self.node_config),
+        ]
+        service = self.supervisor.start("The worker", command, pass_on)
+        while service.running:
+            if self._socket_id() != old:
+                return service
+            time.sleep(0.05)
+        if (refusal := self.socket.with_suffix(".json")).exists():
+            reason = json.loads(refusal.read_text())
+            raise getattr(errors, reason["kind"])(reason["message"])
+        raise service.failure()
+
+    def _socket_id(self) -> int | None:
+        return self.socket.stat().st_ino if self.socket.exists() else None
+
+
+def _stay_connected(
+    supervisor: Supervisor, kit: SiteKit, node_config: dict[str, str], worker: _Worker
+) -> None:
+    refused_since = None
+    while True:
+        node = SuperNode(supervisor, kit, node_config)
+        while node.service.running:
+            worker.revive()
+            time.sleep(0.2)
+        supervisor.dismiss(node.service)
+        if node.joined:
+            log.warning("The connection to the coordinator ended. Joining again.")
+            refused_since = None
+        elif not node.refused:
+            raise node.service.failure()
+        elif refused_since is None:
+            refused_since = time.monotonic()
+            log.warning(
+                "The coordinator refused %s. That is normal for a minute after a crash, so this "
+                "site keeps trying.",
+                kit.name,
+            )
+        elif time.monotonic() - refused_since > REFUSED_SECONDS:
+            raise RunError(
+                f"The coordinator keeps refusing {kit.name}. Either this kit is in use on another "
+                f"machine, or the coordinator's kit has no sites/{kit.name}.pub for this key."
+            )
+        time.sleep(RETRY_SECONDS)
+        _wait_for_coordinator(kit)
+
+
+def _wait_for_coordinator(kit: SiteKit) -> None:
+    """A site that has reached its coordinator once waits for it for as long as it takes."""
+    said = set()
+    while True:
+        try:
+            return check_connection(kit)
+        except RunError as problem:
+            if (cause := type(problem.__cause__)) not in said:
+                said.add(cause)
+                log.warning("%s", problem)
+        time.sleep(RETRY_SECONDS)
+
+
+def _writable(folder: Path) -> Path:
+    folder = folder.expanduser().resolve()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise StorageError(f"Cannot write to {folder}: {error.strerror}. Change --out.") from None
+    return folder

@@ -1,0 +1,1 @@
+"""Start Flower's own programs, quietly, and leave none of them behind."""

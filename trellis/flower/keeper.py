@@ -1,0 +1,60 @@
+"""Run one command, and end it and all that it started once standard input closes.
+
+The supervisor holds the other end of that input, so this works however the supervisor ends,
+even by SIGKILL. Usage: `python keeper.py GRACE_SECONDS COMMAND...`.
+"""
+
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import psutil
+
+PR_SET_CHILD_SUBREAPER = 36
+
+
+def keep(command: list[str], grace: float) -> int:
+    """Return the command's status as a shell would. Asked to stop, it gets `grace` seconds."""
+    if sys.platform == "linux":
+        # Orphans then become this process's children, and can still be found.
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    over = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: over.set())
+    child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+    ended = threading.Event()
+
+    def watch_input() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        over.set()
+
+    def watch_child() -> None:
+        child.wait()
+        ended.set()
+        over.set()
+
+    for watch in (watch_input, watch_child):
+        threading.Thread(target=watch, daemon=True).start()
+    over.wait()
+    if grace:
+        child.terminate()
+        ended.wait(grace)
+    status = -signal.SIGKILL if child.returncode is None else child.returncode
+    _kill_descendants()
+    return status if status >= 0 else 128 - status
+
+
+def _kill_descendants() -> None:
+    # One may start another just before it dies, so look again until none is left.
+    while descendants := psutil.Process().children(recursive=True):
+        for process in descendants:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        psutil.wait_procs(descendants, timeout=1)
+
+
+if __name__ == "__main__":
+    sys.exit(keep(sys.argv[2:], float(sys.argv[1])))
