@@ -14,6 +14,7 @@ from client_app.anomaly.metrics import (
 )
 from client_app.anomaly.model import AnomalyModel
 from client_app.job import Addend, Inbox, Outbox, Setup
+from client_app.pages.anomaly import write_anomaly_page
 from fedcore.anomaly.batches import Graphs
 from fedcore.anomaly.calibration import Baseline
 from fedcore.anomaly.detector import Detector, Evidence, Roles
@@ -28,6 +29,7 @@ from fedcore.data.forms import GraphSet
 from fedcore.data.writing import write_table
 from fedcore.errors import DataError
 from fedcore.measures import Measure
+from fedcore.pages.templates import sparing_results
 from fedcore.seeds import derive_seed
 
 # A round's figures are calibrated on enough training graphs for this many to be flagged.
@@ -117,8 +119,11 @@ class AnomalyJob:
         )
         model.save(setup.folder / "model")
         verdict = model.detector.judge(evidence, trains)
-        table, _ = model.explain(data, verdict, kinds, errors)
+        table, by_node = model.explain(data, verdict, kinds, errors)
         write_table(table, setup.folder / "scores.csv")
+        if self.settings.pages:
+            with sparing_results(setup.warn):
+                write_anomaly_page(setup.folder, setup.name, data, table, by_node)
 
         flagged = verdict.p_values <= self.settings.false_alarm_rate
         too_few = model.warn_if_rate_is_too_low(setup.warn)

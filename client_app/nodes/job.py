@@ -6,6 +6,7 @@ import numpy as np
 
 from client_app.job import Inbox, Outbox, Setup
 from client_app.nodes.model import NodesModel
+from client_app.pages.nodes import write_nodes_page
 from fedcore.arrays import Arrays, FloatArray
 from fedcore.data.forms import GraphPart, Split
 from fedcore.data.writing import write_table
@@ -15,6 +16,7 @@ from fedcore.nodes.classifier import build_network, predict
 from fedcore.nodes.graph import Graph, View, local_view, with_structure
 from fedcore.nodes.metrics import class_measures, fit_measures
 from fedcore.nodes.trainer import Trainer
+from fedcore.pages.templates import sparing_results
 from fedcore.seeds import derive_seed
 from fedcore.weights import flat_weights, load_flat_weights
 
@@ -61,6 +63,9 @@ class NodesJob:
         model.save(setup.folder / "model")
         table = model.tabulate(setup.data, probabilities)
         write_table(table, setup.folder / "predictions.csv")
+        if setup.settings.pages:
+            with sparing_results(setup.warn):
+                write_nodes_page(setup.folder, setup.name, setup.data, table)
         tested = self.split == Split.TEST
         by_class = class_measures(probabilities[tested], self.labels[tested])
         return Outbox(self._measure(probabilities) | by_class)

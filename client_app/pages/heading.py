@@ -1,0 +1,18 @@
+"""What a site's page begins with, whatever the task."""
+
+from collections.abc import Iterable
+
+from markupsafe import Markup
+
+from fedcore.pages.templates import Tile, render, tiles
+
+_HEADING = """<header>
+<p class="eyebrow"><span class="badge accent">Stays at this site</span>
+The coordinator and the other sites see none of the ids on this page.</p>
+<h1>{{ subject }} at <bdi>{{ site }}</bdi></h1>
+{{ tiles }}
+</header>"""
+
+
+def heading(subject: str, site: str, figures: Iterable[Tile]) -> Markup:
+    return render(_HEADING, subject=subject, site=site, tiles=tiles(figures))

@@ -1,0 +1,138 @@
+"""The style sheet of every page. A color's class sets `--color`, which marks and keys use."""
+
+SERIES_COLORS = (
+    *("#3b7dd8", "#e8833a", "#2f9e77", "#c8529b", "#8367c7"),
+    *("#c2a01e", "#35a7bd", "#a0664b", "#7a9c2e", "#d9576a"),
+)
+HEAT_LEVELS = 5
+
+STYLE = """
+:root {
+  color-scheme: light dark;
+  --page: #f5f6f8; --card: #fff; --ink: #1b2330; --soft: #5d6879; --rule: #e2e6ec;
+  --quiet: #aab4c3; --accent: #2f6fca; --good: #1c7d57; --warn: #a86206; --bad: #cf3a32;
+}
+@media screen and (prefers-color-scheme: dark) {
+  :root {
+    --page: #12161c; --card: #1b212a; --ink: #e5e9ef; --soft: #9ba7b8; --rule: #2d3643;
+    --quiet: #5b6779; --accent: #6ba3f0; --good: #4cc295; --warn: #e5a546; --bad: #f0736b;
+  }
+}
+* { box-sizing: border-box; print-color-adjust: exact; }
+body {
+  margin: 0; background: var(--page); color: var(--ink); overflow-wrap: break-word;
+  font: 15px/1.5 system-ui, "Segoe UI", Roboto, "Liberation Sans", sans-serif;
+}
+main { max-width: 1140px; margin: auto; padding: 30px 20px; }
+h1 { margin: 2px 0; font-size: 28px; line-height: 1.25; letter-spacing: -.01em; }
+h2 { margin: 0; font-size: 18px; }
+h3 { margin: 0 0 4px; font-size: 14px; }
+p { margin: 2px 0 12px; color: var(--soft); }
+code, pre { font: 13px/1.5 ui-monospace, Menlo, Consolas, "Liberation Mono", monospace; }
+code, b { color: var(--ink); }
+small, footer { color: var(--soft); font-size: 12.5px; font-weight: 400; }
+footer { margin-top: 20px; text-align: center; }
+summary { cursor: pointer; color: var(--accent); margin: 10px 0 4px; }
+section, .tiles > div, .notice {
+  background: var(--card); border: 1px solid var(--rule); border-radius: 10px;
+}
+section { margin-top: 14px; padding: 18px 20px; }
+section > :last-child { margin-bottom: 0; }
+
+.ink { --color: var(--ink); } .quiet { --color: var(--quiet); } .accent { --color: var(--accent); }
+.good { --color: var(--good); } .warn { --color: var(--warn); } .bad { --color: var(--bad); }
+.faint { --color: var(--rule); }
+
+.eyebrow { margin: 0; font-size: 13px; }
+.badge {
+  padding: 2px 9px; border-radius: 99px; font-size: 12px; font-weight: 600; white-space: nowrap;
+  color: var(--color); background: color-mix(in srgb, var(--color) 13%, transparent);
+}
+.eyebrow .badge { margin-right: 6px; }
+.notice { margin: 12px 0; padding: 12px 16px; border-left: 4px solid var(--color); }
+.notice pre { margin: 6px 0; white-space: pre-wrap; }
+.notice p { margin: 0; }
+.tiles { display: flex; flex-wrap: wrap; gap: 12px; margin: 16px 0 0; }
+.tiles > div { flex: 1 1 150px; padding: 12px 16px; }
+.tiles dt { color: var(--soft); font-size: 13px; }
+.tiles dd { margin: 0; font-size: 27px; font-weight: 650; line-height: 1.3; }
+.tiles small { display: block; }
+.columns { display: flex; flex-wrap: wrap; gap: 16px 28px; }
+.columns > * { flex: 1 1 300px; min-width: 0; }
+.columns > .wider { flex-basis: 500px; }
+
+.scroll { overflow-x: auto; }
+table { width: 100%; border-collapse: collapse; font-size: 13.5px; }
+th, td { padding: 5px 18px 5px 0; text-align: left; vertical-align: baseline; }
+tr > :last-child { padding-right: 0; }
+thead th { color: var(--soft); font-size: 12.5px; font-weight: 500; }
+tbody tr, tfoot tr { border-top: 1px solid var(--rule); }
+tbody th, tfoot { font-weight: 600; }
+bdi { overflow-wrap: anywhere; }
+.number { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums; }
+.soft { color: var(--soft); }
+.marked { background: color-mix(in srgb, var(--color) 11%, transparent); }
+.meter {
+  display: inline-block; width: 64px; height: 7px; margin-left: 8px; border-radius: 4px;
+  background: var(--rule); overflow: hidden;
+}
+.meter i { display: block; height: 100%; background: var(--accent); }
+
+.legend { display: flex; flex-wrap: wrap; gap: 0 16px; margin: 6px 0 0; padding: 0; }
+.legend li { list-style: none; color: var(--soft); font-size: 12.5px; }
+.legend li::before {
+  content: ""; display: inline-block; width: 10px; height: 10px; margin-right: 5px;
+  border-radius: 3px; background: var(--color);
+}
+svg { display: block; width: 100%; }
+svg text { fill: var(--soft); font-size: 11px; unicode-bidi: plaintext; }
+svg .label { fill: var(--ink); stroke: var(--card); stroke-width: 3px; paint-order: stroke; }
+.chart { margin: auto; overflow: visible; }
+.chart .grid { stroke: var(--rule); }
+.chart .rule { stroke: var(--ink); stroke-dasharray: 4 3; }
+.chart rect, .chart circle { fill: var(--color); }
+.chart circle { stroke: var(--card); }
+.chart .line {
+  fill: none; stroke: var(--color); stroke-width: 1.2; opacity: .7;
+  stroke-linecap: round; stroke-linejoin: round;
+}
+.chart .line.ink { stroke-width: 2.4; opacity: 1; }
+.chart .line:hover { stroke-width: 3; opacity: 1; }
+
+.timeline {
+  display: grid; grid-template-columns: fit-content(38%) minmax(0, 1fr); gap: 5px 14px;
+  align-items: center; font-size: 12.5px; line-height: 1.35;
+}
+.strip { display: flex; align-self: stretch; min-height: 22px; }
+.strip span {
+  display: grid; place-content: center; min-width: 0; overflow: hidden; white-space: nowrap;
+  border-radius: 4px; background: var(--color); color: #fff; font-weight: 600;
+  box-shadow: inset -1px 0 var(--card);
+}
+.strip .faint, .strip .blank { color: var(--soft); font-weight: 400; }
+.strip .blank { background: none; overflow: visible; }
+
+.cards { display: grid; grid-template-columns: repeat(auto-fill, minmax(290px, 1fr)); gap: 14px; }
+.cards article {
+  padding: 12px 14px; border: 1px solid var(--rule); border-radius: 8px; font-size: 13px;
+  content-visibility: auto; contain-intrinsic-size: auto 420px; break-inside: avoid;
+}
+.cards h3 { margin: 0; }
+.cards .badge { float: right; margin-left: 8px; }
+.cards p { margin: 0; clear: both; }
+.cards ol { margin: 4px 0 0; padding-left: 20px; color: var(--soft); }
+.graph { margin: 6px 0; }
+.graph path { stroke: var(--quiet); fill: none; }
+.graph .between { stroke: var(--bad); stroke-width: 2; }
+.graph circle { fill: var(--color); stroke: var(--quiet); stroke-width: .6; }
+.graph .named { stroke: var(--ink); stroke-width: 1.8; }
+.graph text { text-anchor: middle; dominant-baseline: central; pointer-events: none; }
+.graph .ids text { fill: #1b2330; font-size: inherit; }
+.heat0 { --color: #eef1f5; } .heat1 { --color: #fdeccb; } .heat2 { --color: #fdd197; }
+.heat3 { --color: #fcab70; } .heat4 { --color: #f67e62; }
+""" + "".join(f".series{i} {{ --color: {color}; }}\n" for i, color in enumerate(SERIES_COLORS))
+
+
+def series_color(index: int) -> str:
+    """Return the class of the color for the `index`-th of several things."""
+    return f"series{index % len(SERIES_COLORS)}"
