@@ -60,7 +60,7 @@ class Agreement:
         return Reply(new_key=NewKey(fingerprint=key.fingerprint, wrapped=wrapped))
 
     def outline(self, request: Request) -> Reply:
-        """Take the key. Tell the sites our columns and classes, and the coordinator our boundary."""
+        """Take the key. Tell the sites our columns, and the coordinator our boundary."""
         site_key = SiteKey.from_bytes(self.shelf.get_bytes("site-key"))
         self.run_key = RunKey.unwrap(request.mail.key or b"", site_key)
         self.check_key(str(request.fingerprint))

@@ -44,12 +44,12 @@ class SealedPost:
 
     def receive(self, request: Request) -> Inbox:
         mail, awaited = request.mail, self.awaited
+        if _is_among_few(request) and not awaited.warned_of_pair:
+            awaited.warned_of_pair = True
+            self.warn("A sum is over two sites only, so each can work out the other's update.")
         weights = total = neighbors = None
         if mail.average:
             weights = open_average(self.vault, mail.average.total, mail.average.shares)
-            if mail.average.terms == 2 and not awaited.warned_of_pair:
-                awaited.warned_of_pair = True
-                self.warn("An average is over two sites, so each can work out the other's update.")
         if mail.total:
             flat = open_reals(self.vault, mail.total, awaited.addend_step)
             total = flat.reshape(awaited.addend_shape)
@@ -121,6 +121,15 @@ class OwnPost:
 
     def restore(self, arrays: Arrays, facts: dict[str, Any]) -> None:
         self.held = arrays
+
+
+def _is_among_few(request: Request) -> bool:
+    """Whether some site can take its own term from a sum, and be left with one other's."""
+    mail = request.mail
+    others_missed = mail.average is not None and mail.average.terms <= 2 < request.group_size
+    return (
+        request.group_size == 2 or others_missed or (bool(mail.scale) and request.schema_peers == 2)
+    )
 
 
 def _report(outbox: Outbox) -> Reply:

@@ -38,7 +38,7 @@ class Training:
         if request.step == NEXT_PART and isinstance(self.post, SealedPost):
             reply = self.post.next_part(request)
         else:
-            with self._repeatable(request.step, request.round):
+            with self._repeatable(request.position):
                 outbox = getattr(self.job, request.step)(self.post.receive(request))
             reply = self.post.send(outbox, request)
         self._checkpoint(request)
@@ -54,10 +54,10 @@ class Training:
         self.serial = request.serial
 
     @contextmanager
-    def _repeatable(self, step: str, round: int = 0) -> Iterator[None]:
+    def _repeatable(self, step: int | str) -> Iterator[None]:
         """Fix the randomness and the thread counts, which also decide the last bits."""
         settings, device = self.setup.settings, self.setup.device
-        seed = derive_seed(settings.seed, self.setup.name, step, round)
+        seed = derive_seed(settings.seed, self.setup.name, step)
         torch.default_generator.manual_seed(seed)
         if device.type == "cuda":
             torch.cuda.set_device(device)

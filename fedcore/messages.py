@@ -71,6 +71,7 @@ class Request(Packed):
     run: RunId
     settings: str  # as JSON
     step: str
+    position: int = 0  # of the step in the run's plan
     round: int = 0
     part: int = 0
     # Exchanges are numbered. `after` is the last training step of this site to be counted: a site

@@ -55,7 +55,7 @@ class Bookkeeper:
             state.metrics, state.site_metrics = metrics, by_site
 
         if not step.round or state.part:
-            self.table.log_step(exchange, spent, counts)
+            self.table.log_step(exchange, metrics, spent, counts)
             return None
         self.last_round = step.round
         row = {

@@ -7,6 +7,7 @@ from flwr.serverapp import Grid
 
 from fedcore.errors import SettingsError, TrellisError
 from fedcore.log import log, log_to_console, log_to_file
+from fedcore.pages.templates import sparing_results
 from fedcore.settings import Settings
 from fedcore.settings.model import default_runs_folder
 from server_app import round_log
@@ -72,4 +73,7 @@ def _record_failure(books: Bookkeeper, error: BaseException) -> None:
 
 def _write_report(books: Bookkeeper) -> None:
     if books.settings.pages:
-        pass
+        with sparing_results(log.warning):
+            from server_app.report.page import write_report
+
+            write_report(books.folder.path)

@@ -42,6 +42,7 @@ class Exchange:
         return request.model_copy(
             update={
                 "step": NEXT_PART if state.part else step.name,
+                "position": state.position,
                 "round": step.round,
                 "part": state.part,
                 "serial": state.serial,

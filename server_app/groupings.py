@@ -4,8 +4,8 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
-from fedcore.clustering.window import ClusterWindow
 
+from fedcore.clustering.window import ClusterWindow
 from fedcore.settings import Settings
 
 

@@ -6,6 +6,7 @@ from fedcore.errors import RunError
 from fedcore.log import log
 from fedcore.messages import Hello, Opening, Reply, Request
 from fedcore.settings import Settings
+from fedcore.settings.model import MAX_SITES
 from fedcore.version import code_version
 from server_app.clock import Wait
 from server_app.roster import Roster
@@ -44,6 +45,8 @@ class Reception:
             wait.pause()
             self.roster.greet_strangers(self.request(Opening.HELLO))
             list(self.roster.receive())
+        if len(self.hellos) > MAX_SITES:
+            raise RunError(f"There are {len(self.hellos)} sites, and a sum holds {MAX_SITES}.")
         self.state.members = {
             site: Member(counts=hello.counts, public_key=hello.public_key or b"")
             for site, hello in sorted(self.hellos.items())

@@ -23,8 +23,9 @@ def title(step: Step) -> str:
 
 def log_start(settings: Settings, run: str) -> None:
     verb = "resuming" if settings.resume else "starting"
-    log.info("Trellis %s, %s run %s", RELEASE, verb, run)
-    log.info("Folder   %s", settings.out)
+    log.info("Trellis %s, %s a run in %s", RELEASE, verb, settings.out)
+    if settings.site_names:
+        log.info("Run      %s, which names its folder at each site", run)
 
 
 def log_header(settings: Settings, state: RunState) -> None:
@@ -70,25 +71,30 @@ class RoundTable:
         self.headed = False
 
     def log_round(self, row: Mapping[str, Any], counts: Mapping[str, int]) -> None:
-        figures = [f"{row[name]:.4f}" if name in row else "-" for name in self.metrics]
         sites = f"{row['sites']}/{row['sites'] + len(row['missing'])}"
         clusters = f"{len(row['clusters'])} {row.get('phase')}"
         spent = Traffic(**{key: row[key] for key in ("seconds", "bytes_up", "bytes_down")})
-        self._log(str(row["round"]), sites, figures, clusters, spent, counts)
+        self._log(str(row["round"]), sites, row, clusters, spent, counts)
 
-    def log_step(self, exchange: Exchange, spent: Traffic, counts: Mapping[str, int]) -> None:
+    def log_step(
+        self,
+        exchange: Exchange,
+        metrics: Mapping[str, float],
+        spent: Traffic,
+        counts: Mapping[str, int],
+    ) -> None:
         if exchange.is_opening:
             return
         part = exchange.state.part
         name = f"part {part + 1}" if part else exchange.step.name.replace("_", " ")
         sites = f"{len(exchange.replies)}/{len(exchange.state.members)}"
-        self._log(name, sites, [""] * len(self.metrics), "", spent, counts)
+        self._log(name, sites, metrics, "", spent, counts)
 
     def _log(
         self,
         name: str,
         sites: str,
-        figures: list[str],
+        metrics: Mapping[str, Any],
         clusters: str,
         spent: Traffic,
         counts: Mapping[str, int],
@@ -97,6 +103,7 @@ class RoundTable:
             self.headed = True
             log.info("")
             self._line("round", "sites", list(self.metrics), "clusters", "up", "down", "seconds")
+        figures = [f"{metrics[key]:.4f}" if key in metrics else "-" for key in self.metrics]
         up, down = format_bytes(spent.bytes_up), format_bytes(spent.bytes_down)
         self._line(name, sites, figures, clusters, up, down, f"{spent.seconds:.2f}")
         for what, count in counts.items():

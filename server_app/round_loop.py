@@ -111,6 +111,7 @@ class RoundLoop(Strategy):
             self.aggregate_train(round, self.roster.receive())
             if self._is_complete() or self.wait.is_over:
                 self.roster.stop_waiting()
+                self.reception.seen |= self.state.members.keys()
                 return
             self.wait.show_progress(self._missing())
             self.wait.pause()
@@ -160,12 +161,13 @@ class RoundLoop(Strategy):
 
     def _dismiss(self, sites: list[str]) -> None:
         """Go on without sites that missed a step which, unlike a round, does not come again."""
-        if sites and self.exchange.step.name == CLOSE:
-            raise RunError(f"{list_names(sites)} got no model. The other sites have theirs.")
         for site in sites:
             del self.state.members[site]
             self.state.left.append(site)
-            log.warning("%s takes no further part in this run.", site)
+            if self.exchange.step.name == CLOSE:
+                log.warning("%s has no model yet. Once it is back, --resume delivers it.", site)
+            else:
+                log.warning("%s takes no further part in this run.", site)
         self.state.collected(sites)
 
     def _settle(self) -> None:
@@ -173,9 +175,9 @@ class RoundLoop(Strategy):
         state, exchange, step = self.state, self.exchange, self.exchange.step
         replies = dict(sorted(exchange.replies.items()))
         metrics = combine(reply.metrics for reply in replies.values())
-        if state.latest and (score := metrics.get(str(step.select_by))) is not None:
-            if not state.best or score >= state.best.score:
-                state.best = Best(score=score, round=self.books.last_round, average=state.latest)
+        score = metrics.get(str(step.select_by))
+        if state.latest and score is not None and (not state.best or score >= state.best.score):
+            state.best = Best(score=score, round=self.books.last_round, average=state.latest)
 
         state.collected(list(replies))
         exchange.post_sums()
@@ -195,4 +197,6 @@ class RoundLoop(Strategy):
         state.serial += 1
         state.part = state.part + 1 if state.part + 1 < parts else 0
         state.position += state.part == 0
-        self.books.commit(row)
+        # A close that some site missed stays uncommitted, so that resuming repeats it.
+        if step.name != CLOSE or len(replies) == len(exchange.group_of):
+            self.books.commit(row)

@@ -8,6 +8,7 @@ from fedcore.settings import Settings
 
 NAMES_SHOWN = 8
 REMEDIES = {
+    "DamagedError": "Its reply does not fit the sum: check that it runs the same release",
     "DataError": "Its data cannot be used: run `trellis check` on its folder",
     "DeviceError": "It has no such device: set `device` there",
     "OutOfRangeError": "Its loss or weights are not finite, or too large: lower the learning rate",

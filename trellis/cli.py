@@ -1,4 +1,4 @@
-"""The `trellis` command. Each subcommand imports what it needs, so that the others start quickly."""
+"""The `trellis` command. Each subcommand imports its own needs, so that all start quickly."""
 
 import sys
 from enum import StrEnum

@@ -5,13 +5,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from client_app.anomaly import model as anomaly
-from fedcore.data.folder import read_for_scoring
-from fedcore.data.pyg import from_pyg
 from pandas import DataFrame
 
+from client_app.anomaly import model as anomaly
 from client_app.nodes import model as nodes
 from fedcore import storage
+from fedcore.data.folder import read_for_scoring
+from fedcore.data.pyg import from_pyg
 from fedcore.data.writing import write_table
 from fedcore.device import choose_device
 from fedcore.errors import SettingsError

@@ -1,6 +1,7 @@
 """Build settings from defaults, then a preset, then single keys."""
 
 import difflib
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -21,10 +22,13 @@ BY_DATASET = "by-dataset"
 def resolve(keys: Mapping[str, Any]) -> Settings:
     """Validate `keys`, nested or dotted, on top of the preset that they name."""
     keys = flatten(keys)
-    preset = read_preset(str(keys["preset"])) if keys.get("preset") else {}
-    dataset = keys.get("dataset", preset.get("dataset"))
-    tuned = {name.lower(): values for name, values in preset.pop(BY_DATASET, {}).items()}
-    merged = flatten(preset) | flatten(tuned.get(str(dataset).lower(), {})) | keys
+    presets = _read_presets(str(keys["preset"])) if keys.get("preset") else []
+    dataset = str(ChainMap(keys, *reversed(presets)).get("dataset")).lower()
+    merged: dict[str, Any] = {}
+    for preset in presets:
+        tuned = {name.lower(): values for name, values in preset.pop(BY_DATASET, {}).items()}
+        merged |= flatten(preset) | flatten(tuned.get(dataset, {}))
+    merged |= keys
     try:
         return Settings.model_validate(_nest(merged))
     except ValidationError as error:
@@ -32,9 +36,13 @@ def resolve(keys: Mapping[str, Any]) -> Settings:
         raise SettingsError("\n".join(map(_explain, causes))) from None
 
 
-def read_preset(name: str) -> dict[str, Any]:
-    """Read a built-in preset, or a YAML file, which may itself build on a built-in one."""
-    built_in = {path.stem: path for path in sorted(PRESETS.glob("*.yaml"))}
+def built_in_presets() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(PRESETS.glob("*.yaml"))}
+
+
+def _read_presets(name: str) -> list[dict[str, Any]]:
+    """Read a built-in preset, or a YAML file after the built-in one that it builds on."""
+    built_in = built_in_presets()
     path = built_in.get(name, Path(name).expanduser())
     if not path.is_file():
         raise SettingsError(f"No preset or file {name!r}. The presets are {', '.join(built_in)}.")
@@ -42,11 +50,10 @@ def read_preset(name: str) -> dict[str, Any]:
     if not isinstance(keys, dict):
         raise SettingsError(f"{path} must hold lines of the form `key: value`.")
     if (base := keys.pop("preset", None)) is None:
-        return keys
+        return [keys]
     if base not in built_in:
         raise SettingsError(f"{path}: preset must be one of {', '.join(built_in)}.")
-    tuned = resolve({"preset": base} | keys)
-    return tuned.model_dump(exclude_unset=True, exclude={"preset"})
+    return [*_read_presets(base), keys]
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
