@@ -14,7 +14,7 @@ from fedcore.arrays import FloatArray
 from fedcore.data.forms import Features, GraphSet, Label
 from fedcore.layers import adjacency_matrix
 from fedcore.pages.charts import Axis, Sample, histogram
-from fedcore.pages.style import HEAT_LEVELS
+from fedcore.pages.style import HEAT, SERIES
 from fedcore.pages.templates import Tile, legend, render, shorten, write_page
 
 MAX_DRAWINGS = 1000
@@ -88,12 +88,12 @@ def write_anomaly_page(
     table = table.assign(trains=data.trains[position])
     flagged = table[table["flagged"]].sort_values("score", ascending=False, kind="stable")
     threshold = float(flagged["score"].min()) if len(flagged) else None
-    heat_words = {0: "typical of its graph", HEAT_LEVELS - 1: "adds most to the score"}
+    heat_words = {HEAT[0]: "typical of its graph", HEAT[-1]: "adds most to the score"}
     drawings = render(
         _FLAGGED,
         flagged=len(flagged),
         cards=_cards(data, flagged.head(MAX_DRAWINGS), np.nan_to_num(node_scores)),
-        legend=legend((heat_words.get(level, ""), f"heat{level}") for level in range(HEAT_LEVELS)),
+        legend=legend((heat_words.get(color, ""), color) for color in HEAT),
         reasons=REASONS,
         limit=MAX_DRAWINGS,
         max_nodes=MAX_NODES,
@@ -123,7 +123,7 @@ def _distribution(table: pd.DataFrame, threshold: float | None) -> Markup:
     samples = [
         Sample("labelled anomaly", "bad", scores[labels == Label.ANOMALY]),
         Sample("labelled normal", "accent", scores[(labels == Label.NORMAL) & ~trains]),
-        Sample("unlabelled", "series4", scores[(labels == Label.UNKNOWN) & ~trains]),
+        Sample("unlabelled", SERIES[4], scores[(labels == Label.UNKNOWN) & ~trains]),
         Sample("training", "quiet", scores[trains]),
     ]
     # A few extreme scores must not squeeze all the others into one bar.

@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from client_app.pages.layout import neighborhood, place
 from fedcore.arrays import BoolArray, FloatArray, IntArray, TextArray
-from fedcore.pages.style import HEAT_LEVELS
+from fedcore.pages.style import HEAT
 from fedcore.pages.templates import render, shorten
 
 MAX_NODES, MAX_EDGES = 90, 400
@@ -85,13 +85,13 @@ def _edges(linked: BoolArray, is_named: BoolArray, apart: FloatArray) -> IntArra
 def _heat(scores: FloatArray) -> IntArray:
     """Grade nodes from the graph's median score up to its highest."""
     excess = (scores - np.median(scores)).clip(0)
-    return np.rint((HEAT_LEVELS - 1) * excess / (excess.max() or 1)).astype(int)
+    return np.rint((len(HEAT) - 1) * excess / (excess.max() or 1)).astype(int)
 
 
 def _node(point: IntArray, radius: float, name: str, heat: int, named: bool, inside: bool) -> str:
     x, y = point.tolist()
     text = escape(shorten(name, 2 * LABEL_LENGTH))
-    look, size = (f"heat{heat} named", radius + 1.5) if named else (f"heat{heat}", radius)
+    look, size = (f"{HEAT[heat]} named", radius + 1.5) if named else (HEAT[heat], radius)
     circle = f'<circle class="{look}" cx="{x}" cy="{y}" r="{size:g}"'
     if inside:
         return f'{circle}/><text x="{x}" y="{y}">{text}</text>'

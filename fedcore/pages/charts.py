@@ -19,12 +19,12 @@ PIXELS_PER_BIN = 14
 
 _CHART = """<svg class="chart" viewBox="0 0 {{ width }} {{ height }}" role="img"
  aria-label="{{ description }}" style="max-width:{{ width * 1.25 }}px">
-{% for value, y in rows %}
+{% for label, y in rows %}
 <path class="grid" d="M{{ left }} {{ y }}H{{ right }}"/>
-<text x="{{ left - 6 }}" y="{{ y + 4 }}" text-anchor="end">{{ value | shown(",g") }}</text>
+<text x="{{ left - 6 }}" y="{{ y + 4 }}" text-anchor="end">{{ label }}</text>
 {% endfor %}
-{% for value, x in columns %}
-<text x="{{ x }}" y="{{ bottom + 15 }}" text-anchor="middle">{{ value | shown(",g") }}</text>
+{% for label, x in columns %}
+<text x="{{ x }}" y="{{ bottom + 15 }}" text-anchor="middle">{{ label }}</text>
 {% endfor %}
 <text x="{{ (left + right) / 2 }}" y="{{ height - 3 }}" text-anchor="middle">{{ caption }}</text>
 {% for mark in marks %}{{ mark }}{% endfor %}
@@ -44,9 +44,14 @@ class Axis(NamedTuple):
             low, high = low - margin, high + margin
         rough = max((high - low) / ticks, whole)
         unit = 10 ** math.floor(math.log10(rough))
-        step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
+        step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= 0.8 * rough)
         first, last = math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9)
         return cls(low, high, [index * step for index in range(first, last + 1)])
+
+    def labels(self) -> list[str]:
+        """Return the ticks as text, all with as many decimals as the longest needs."""
+        decimals = max(len(f"{tick:.9f}".rstrip("0").partition(".")[2]) for tick in self.ticks)
+        return [f"{tick:,.{decimals}f}" for tick in self.ticks]
 
     def share(self, values: ArrayLike) -> FloatArray:
         """Return how far along the axis each value lies."""
@@ -110,8 +115,8 @@ class Chart:
             left=LEFT,
             right=self.width - RIGHT,
             bottom=self.height - BOTTOM,
-            rows=zip(self.y.ticks, self.down(self.y.ticks), strict=True),
-            columns=zip(self.x.ticks, self.across(self.x.ticks), strict=True),
+            rows=zip(self.y.labels(), self.down(self.y.ticks), strict=True),
+            columns=zip(self.x.labels(), self.across(self.x.ticks), strict=True),
         )
 
     def _add(self, mark: str, *values: object) -> None:

@@ -1,10 +1,15 @@
 """The style sheet of every page. A color's class sets `--color`, which marks and keys use."""
 
-SERIES_COLORS = (
-    *("#3b7dd8", "#e8833a", "#2f9e77", "#c8529b", "#8367c7"),
-    *("#c2a01e", "#35a7bd", "#a0664b", "#7a9c2e", "#d9576a"),
+_PALETTES = {
+    "series": "#3b7dd8 #e8833a #2f9e77 #c8529b #8367c7 #c2a01e #35a7bd #a0664b #7a9c2e #d9576a",
+    "cluster": "#14808a #7557c2 #b4650f #b03f72 #4d7c23 #2d5fa8 #8a5a44 #56657a",
+    "heat": "#eef1f5 #fdeccb #fdd197 #fcab70 #f67e62",
+}
+# The classes of each palette's colors.
+SERIES, CLUSTERS, HEAT = (
+    [f"{kind}{index}" for index, _ in enumerate(colors.split())]
+    for kind, colors in _PALETTES.items()
 )
-HEAT_LEVELS = 5
 
 STYLE = """
 :root {
@@ -32,7 +37,9 @@ code, pre { font: 13px/1.5 ui-monospace, Menlo, Consolas, "Liberation Mono", mon
 code, b { color: var(--ink); }
 small, footer { color: var(--soft); font-size: 12.5px; font-weight: 400; }
 footer { margin-top: 20px; text-align: center; }
-summary { cursor: pointer; color: var(--accent); margin: 10px 0 4px; }
+summary, label { cursor: pointer; color: var(--accent); }
+section > details > summary, label { margin: 8px 0; font-size: 13.5px; }
+label { display: block; }
 section, .tiles > div, .notice {
   background: var(--card); border: 1px solid var(--rule); border-radius: 10px;
 }
@@ -72,6 +79,12 @@ bdi { overflow-wrap: anywhere; }
 .number { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums; }
 .soft { color: var(--soft); }
 .marked { background: color-mix(in srgb, var(--color) 11%, transparent); }
+.settings { table-layout: fixed; }
+.settings tr > :nth-child(-n + 2) { width: 24%; font-weight: 400; }
+.unfold { position: absolute; opacity: 0; }
+.unfold:focus-visible ~ label { text-decoration: underline; }
+.unfold:checked ~ label { display: none; }
+@media screen { .unfold:not(:checked) + div .folded { display: none; } }
 .meter {
   display: inline-block; width: 64px; height: 7px; margin-left: 8px; border-radius: 4px;
   background: var(--rule); overflow: hidden;
@@ -109,6 +122,7 @@ svg .label { fill: var(--ink); stroke: var(--card); stroke-width: 3px; paint-ord
   border-radius: 4px; background: var(--color); color: #fff; font-weight: 600;
   box-shadow: inset -1px 0 var(--card);
 }
+.strip .quiet { color: var(--ink); font-weight: 400; }
 .strip .faint, .strip .blank { color: var(--soft); font-weight: 400; }
 .strip .blank { background: none; overflow: visible; }
 
@@ -128,11 +142,8 @@ svg .label { fill: var(--ink); stroke: var(--card); stroke-width: 3px; paint-ord
 .graph .named { stroke: var(--ink); stroke-width: 1.8; }
 .graph text { text-anchor: middle; dominant-baseline: central; pointer-events: none; }
 .graph .ids text { fill: #1b2330; font-size: inherit; }
-.heat0 { --color: #eef1f5; } .heat1 { --color: #fdeccb; } .heat2 { --color: #fdd197; }
-.heat3 { --color: #fcab70; } .heat4 { --color: #f67e62; }
-""" + "".join(f".series{i} {{ --color: {color}; }}\n" for i, color in enumerate(SERIES_COLORS))
-
-
-def series_color(index: int) -> str:
-    """Return the class of the color for the `index`-th of several things."""
-    return f"series{index % len(SERIES_COLORS)}"
+""" + "".join(
+    f".{kind}{index} {{ --color: {color}; }}\n"
+    for kind, colors in _PALETTES.items()
+    for index, color in enumerate(colors.split())
+)
