@@ -64,6 +64,8 @@ def _check_paths(settings: Settings) -> None:
 
 
 def _record_failure(books: Bookkeeper, error: BaseException) -> None:
+    if isinstance(error, Exception) and not isinstance(error, TrellisError):
+        log.error("The coordinator failed.", exc_info=error)
     reason = str(error) if isinstance(error, TrellisError) else type(error).__name__
     books.folder.write_json(books.folder.progress, books.summary("failed", reason))
     _write_report(books)
