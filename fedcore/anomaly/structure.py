@@ -38,10 +38,9 @@ def walk_encoding(normalized: csr_array, ptr: IntArray, steps: int, exact_nodes:
     for graphs in _slabs(sizes, exact_nodes):
         nodes, matrix = diagonal_blocks(normalized, ptr, graphs)
         if len(nodes) > exact_nodes and len(graphs) == 1:
-            columns, signs = _shared_probes(matrix, exact_nodes)
+            walks[nodes] = _estimated_rates(matrix, exact_nodes, steps)
         else:
-            columns, signs = positions(sizes[graphs]), np.ones(len(nodes))
-        walks[nodes] = _return_rates(SparseRows.of(matrix, CPU), columns, signs, steps)
+            walks[nodes] = _rates(matrix, positions(sizes[graphs]), np.ones(len(nodes)), steps)
     return walks.clip(0, 1, out=walks)
 
 
@@ -53,17 +52,20 @@ def _slabs(sizes: IntArray, exact_nodes: int) -> Iterator[IntArray]:
     yield from order[len(small) :, None]
 
 
-def _shared_probes(matrix: csr_array, probes: int) -> tuple[IntArray, FloatArray]:
-    """Give each node a column of X and a sign. Only nodes that share a column disturb each
-    other, so columns are dealt out in an order that keeps neighbors close."""
+def _estimated_rates(matrix: csr_array, probes: int, steps: int) -> FloatArray:
     nodes = matrix.shape[0]
-    rank = np.argsort(reverse_cuthill_mckee(matrix, symmetric_mode=True))
-    return rank % probes, np.random.default_rng(nodes).choice([-1.0, 1.0], nodes)
+    # Only nodes that share a column disturb each other, so deal columns out along the graph.
+    columns = np.argsort(reverse_cuthill_mckee(matrix, symmetric_mode=True)) % probes
+    signs = np.random.default_rng(nodes).choice([-1.0, 1.0], nodes)
+    # Long walks tend to the stationary distribution, on which the error of X is known.
+    stationary = np.diff(matrix.indptr) / matrix.nnz
+    excess = np.square(np.bincount(columns, signs * np.sqrt(stationary))).sum() - 1
+    return _rates(matrix, columns, signs, steps) - excess * stationary[:, None]
 
 
-def _return_rates(
-    matrix: SparseRows, columns: IntArray, signs: FloatArray, steps: int
-) -> FloatArray:
+def _rates(matrix: csr_array, columns: IntArray, signs: FloatArray, steps: int) -> FloatArray:
+    """Return the diagonals [nodes, steps], where row i of X has `signs[i]` in `columns[i]`."""
+    rows = SparseRows.of(matrix, CPU)
     rates = np.zeros((steps, len(columns)), np.float32)
     probes = columns.max(initial=-1) + 1
     for first in range(0, probes, SLAB_PROBES):
@@ -75,6 +77,6 @@ def _return_rates(
         for step in range(steps):
             behind = ahead
             if step % 2 == 0:
-                ahead = matrix.times(torch.from_numpy(behind)).numpy()
+                ahead = rows.times(torch.from_numpy(behind)).numpy()
             rates[step] += np.vecdot(behind, ahead)
     return rates.T

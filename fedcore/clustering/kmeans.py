@@ -9,12 +9,13 @@ from fedcore.arrays import FloatArray, IntArray
 FEWEST_SITES = 4
 MOST_CLUSTERS = 8
 RESTARTS = 4
-# Two clusters are distinct if their centres are this far apart, measured in the range of the
-# graphs within one site, and in the distance of sites from their own cluster's centre.
-GAP_IN_RANGES = 0.3
-GAP_IN_SCATTERS = 2.0
-# The second figure for when no site has enough graphs to tell its range.
-GAP_IN_SCATTERS_ALONE = 8.0
+# The gap between two clusters' centres has two yardsticks: the range of the graphs within one
+# site, and the scatter of sites about their own centre. Clusters are distinct if the gap is wide
+# by one of them, and not narrow by the other. Like sites, split at random, stay below these.
+WIDE_IN_RANGES, NARROW_IN_RANGES = 0.3, 0.1
+WIDE_IN_SCATTERS, NARROW_IN_SCATTERS = 3.5, 2.0
+# Few sites can line up by chance: this, divided by their number, is added to `WIDE_IN_SCATTERS`.
+CHANCE_IN_SCATTERS = 24
 
 
 def cluster_sites(embeddings: FloatArray, count: int | None, seed: int) -> IntArray:
@@ -51,6 +52,9 @@ def _are_distinct(labels: IntArray, means: FloatArray, ranges: FloatArray) -> bo
     gap = pdist(centres).min()
     squares = np.square(means - centres[np.searchsorted(clusters, labels)]).sum()
     scatter = np.sqrt(squares / (len(means) - len(clusters)))
+    wide_scatter = (WIDE_IN_SCATTERS + CHANCE_IN_SCATTERS / len(means)) * scatter
     if not ranges.any():
-        return gap > GAP_IN_SCATTERS_ALONE * scatter
-    return gap > max(GAP_IN_RANGES * np.median(ranges[ranges > 0]), GAP_IN_SCATTERS * scatter)
+        return gap > wide_scatter
+    extent = np.median(ranges[ranges > 0])
+    narrow = gap <= max(NARROW_IN_RANGES * extent, NARROW_IN_SCATTERS * scatter)
+    return not narrow and gap > min(WIDE_IN_RANGES * extent, wide_scatter)

@@ -1,0 +1,46 @@
+"""Check both models on a GPU against the CPU, and time them beside their references.
+
+    python -m benchmarks.gpu [--device cuda]
+
+It needs only torch, PyG, NumPy, SciPy and scikit-learn, and generates its data. A part that
+fails is reported, the others still run, and the exit status is then 1.
+"""
+
+import argparse
+import sys
+import traceback
+
+import torch
+
+from benchmarks import gpu_anomaly
+
+
+def check_nodes(device: torch.device) -> None:
+    # Imported here, so that a failure to import counts against this part alone.
+    from benchmarks import gpu_nodes
+
+    gpu_nodes.main(device)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", type=torch.device, default="cuda")
+    device = parser.parse_args().device
+    if device.type == "cuda" and not torch.cuda.is_available():
+        parser.error("PyTorch finds no CUDA GPU here. --device cpu tries the script without one.")
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
+    print(f"{name}, torch {torch.__version__}")
+
+    failures = 0
+    for title, part in (gpu_anomaly.PARTS | {"GFL-SAR": check_nodes}).items():
+        print(f"\n## {title}\n", flush=True)
+        try:
+            part(device)
+        except Exception:
+            failures += 1
+            print(f"FAILED\n{traceback.format_exc(limit=-6)}")
+    return int(failures > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
