@@ -50,7 +50,7 @@ normal graphs expected to score as high.
 {% endif %}
 A drawing holds up to {{ max_nodes }} nodes and {{ max_edges }} edges, nearest to the ringed nodes.
 </p>
-{{ legend }}<br>
+{{ legend }}
 <div class="cards">
 {% for card in cards %}
 <article>

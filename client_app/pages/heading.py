@@ -8,7 +8,7 @@ from fedcore.pages.templates import Tile, render, tiles
 
 _HEADING = """<header>
 <p class="eyebrow"><span class="badge accent">Stays at this site</span>
-The coordinator and the other sites see none of the ids on this page.</p>
+This page shows the site's own data. Trellis sends it to no one.</p>
 <h1>{{ subject }} at <bdi>{{ site }}</bdi></h1>
 {{ tiles }}
 </header>"""

@@ -120,10 +120,8 @@ def _confidence(table: pd.DataFrame, test: pd.DataFrame) -> Markup:
             Sample("right", "good", tested[right]),
         ]
     size = (1060 // len(samples), 220)
-    charts = {
-        title: histogram(layers, Axis.between(0, 1), size, "confidence")
-        for title, layers in samples.items()
-    }
+    axis = Axis.between(min(np.floor(10 * table["confidence"].min()) / 10, 0.5), 1)
+    charts = {title: histogram(each, axis, size, "confidence") for title, each in samples.items()}
     return render(_CONFIDENCE, charts=charts)
 
 

@@ -69,6 +69,7 @@ section > :last-child { margin-bottom: 0; }
 .columns > .wider { flex-basis: 500px; }
 
 .scroll { overflow-x: auto; }
+.scroll + p, .legend + .cards { margin-top: 12px; }
 table { width: 100%; border-collapse: collapse; font-size: 13.5px; }
 th, td { padding: 5px 18px 5px 0; text-align: left; vertical-align: baseline; }
 tr > :last-child { padding-right: 0; }

@@ -8,7 +8,11 @@ from fedcore.pages.templates import render
 from server_app.report.record import Record
 from server_app.report.timeline import Cell, site_strips, spans, timeline
 
-REPLIED, MISSED, LEFT = Cell("", "faint"), Cell("missed", "bad"), Cell("left the run", "quiet")
+REPLIED, MISSED, LEFT = (
+    Cell("replied", "faint"),
+    Cell("missed", "bad"),
+    Cell("left the run", "quiet"),
+)
 
 _ATTENDANCE = """<section id="attendance">
 <h2>Attendance</h2>

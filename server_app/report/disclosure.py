@@ -25,14 +25,15 @@ NEIGHBOR_SUMS = {
 _DISCLOSURE = """<section id="disclosure">
 <h2>What was disclosed</h2>
 <p>
-{% if consents %}
+{% if not began %}<b>Nothing was exchanged but greetings.</b> The table says what would have been.
+{% elif consents %}
 <b>These settings disclose more than the defaults:</b> {{ consents.values() | join(", ") }}. A site
 with its own data takes part only with <code>allow: [{{ consents | join(", ") }}]</code>.
 {% else %}
 Nothing beyond the defaults.
 {% endif %}
-The table holds if all follow the protocol, and the coordinator colludes with no site. In a simulation
-one machine holds everything.
+The table holds if all follow the protocol, and the coordinator colludes with no site.
+In a simulation one machine holds everything.
 </p>
 <div class="scroll"><table>
 <thead><tr><th></th><th>The coordinator sees</th><th>Another site sees</th></tr></thead>
@@ -49,7 +50,7 @@ one machine holds everything.
 <p>Each of the two can subtract its own update, and so see the other's.</p></div>
 {% endif %}
 {% if key %}
-<br><p>The run's key has fingerprint <code>{{ key }}</code>. Each site's log must give the same.</p>
+<p>The run's key has fingerprint <code>{{ key }}</code>. Each site's log must give the same.</p>
 {% endif %}
 </section>"""
 
@@ -70,6 +71,7 @@ def disclosure(record: Record) -> Markup:
         _DISCLOSURE,
         rows=disclosed(record.settings),
         consents=consents_needed(record.settings),
+        began=bool(record.sites),
         nothing=NOTHING,
         pairs=pairs,
         key=record.summary["key_fingerprint"],
@@ -83,12 +85,11 @@ def disclosed(settings: Settings) -> Iterator[Row]:
         seen = "through the neighbor sums" if word in consents else NOTHING
         yield Row(what, seen if plain else NOTHING, seen, word in consents)
     yield Row("Ids, and edges within a site", NOTHING, NOTHING)
-    others = "names, and counts summed over all sites"
     if settings.strategy == "alone":
         yield Row("Schema, model weights and all else that is learned", NOTHING, NOTHING)
     else:
         yield from _shared(settings, plain)
-    yield Row("Site names, counts and metrics", "per site", others)
+    yield Row("Counts and metrics", "per site", "counts summed over all sites")
     yield Row("Errors", "the kind, never a value of a site's own data", NOTHING)
 
 
@@ -98,7 +99,7 @@ def _shared(settings: Settings, plain: bool) -> Iterator[Row]:
         return Row(what, terms, total, plain or needs_consent)
 
     group = "its cluster" if settings.strategy == "cluster" else "all sites"
-    names = "column and class names; category values are hashed, not listed"
+    names = "site, column and class names; category values are hashed, not listed"
     yield Row("Schema", "a fingerprint, widths", names)
     yield summed("Scales of numeric columns", "the sum over all sites")
     yield summed("Model weights", f"the sum over {group}")

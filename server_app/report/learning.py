@@ -68,6 +68,7 @@ def _chart(record: Record, name: str, colors: dict[str, str], width: int) -> Cha
     for (site, color), values in zip(colors.items(), by_site, strict=True):
         chart.line(rounds, values, color, site)
     chart.line(rounds, overall, "ink", "all sites")
-    if record.is_completed and record.summary["delivered_round"] != rounds[-1]:
-        chart.rule(record.summary["delivered_round"], "delivered")
+    # A round's average is measured in the round after it.
+    if record.is_completed and (delivered := record.summary["delivered_round"]) < rounds[-1]:
+        chart.rule(delivered + 1, f"delivered: the result of round {delivered}")
     return chart

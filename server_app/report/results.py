@@ -70,9 +70,7 @@ def by_class(record: Record) -> Markup:
     )
     if not classes:
         return Markup()
-    remark = (
-        "On all test nodes. The coordinator knows classes by number; each site's page has names."
-    )
+    remark = "The coordinator knows a class only by its place among the sorted names, from 0."
     columns = [(title, ".3f", True) for title in BY_CLASS.values()]
     rows = [(str(i), [record.figures.get(f"{kind}_{i}") for kind in BY_CLASS]) for i in classes]
     return _table("Classes", "Class", remark, columns, rows)

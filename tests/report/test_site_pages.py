@@ -1,0 +1,158 @@
+"""Drawings of graphs of every size, and the charts under them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.sparse import block_diag, coo_array
+from scipy.spatial.distance import pdist
+
+from client_app.pages import anomaly, drawing
+from client_app.pages.anomaly import REASONS, write_anomaly_page
+from client_app.pages.layout import place
+from client_app.pages.nodes import write_nodes_page
+from fedcore.anomaly.detector import WEIGHTS
+from fedcore.data.forms import Categories, Features, GraphPart, Label, Split
+from fedcore.data.numbering import numbered_graphs
+from fedcore.pages.charts import Axis
+
+
+def graph(nodes, source=(), target=()):
+    ends = np.array([source, target], int)
+    upper = coo_array((np.ones(len(source)), tuple(ends)), shape=(nodes, nodes))
+    return (upper + upper.T).tocsr()
+
+
+def ring(nodes):
+    return graph(nodes, np.arange(nodes), np.roll(np.arange(nodes), 1))
+
+
+@pytest.fixture
+def page_of(tmp_path, read):
+    """Return the page of graphs that are all flagged, with the same `named` nodes in each."""
+
+    def page_of(graphs, named, **columns):
+        sizes = np.array([each.shape[0] for each in graphs])
+        data = numbered_graphs(
+            np.arange(len(graphs)),
+            sizes,
+            block_diag(graphs, format="csr"),
+            Features(sizes.sum()),
+            split=np.full(len(graphs), Split.TEST),
+            labels=np.full(len(graphs), Label.UNKNOWN),
+        )
+        table = {"graph": data.graph_ids, "score": np.arange(len(graphs), dtype=float)}
+        table |= {"p_value": 0.01, "flagged": True, "reason": "size"}
+        table |= {f"node_{rank}": name for rank, name in enumerate(named, start=1)}
+        scores = np.isin(data.node_ids, named).astype(float)
+        return read(write_anomaly_page(tmp_path, "a", data, pd.DataFrame(table | columns), scores))
+
+    return page_of
+
+
+def test_every_kind_of_evidence_has_words():
+    assert REASONS.keys() == WEIGHTS.keys()
+
+
+def test_small_graph_is_drawn_whole_with_its_own_edges(page_of):
+    (card,) = page_of([graph(4, [0, 1, 1], [1, 2, 3])], ["1", "3"]).find("article")
+    at = {"{x} {y}".format(**text.attributes): text.text for text in card.find("text")}
+    plain, between = (
+        {
+            frozenset(at[end] for end in edge.split("L"))
+            for edge in path.attributes["d"].split("M")[1:]
+        }
+        for path in card.find("path")
+    )
+    ringed = {at["{cx} {cy}".format(**node.attributes)] for node in card.find("circle", "named")}
+
+    assert (plain, between) == ({frozenset("01"), frozenset("12")}, {frozenset("13")})
+    assert ringed == {"1", "3"}
+    assert "Drawn:" not in card.text
+
+
+def test_large_graph_shows_the_surroundings_of_each_named_node(page_of):
+    nodes = 50_000
+    hub = graph(nodes, [0] * 5000, np.arange(2, 5002))
+    (card,) = page_of([ring(nodes) + hub], ["0", "20000", "40000"]).find("article")
+    shown = {node.text for node in card.find("circle")}
+
+    assert len(shown) == drawing.MAX_NODES
+    assert {"1", "19990", "20010", "39990", "40010"} <= shown
+    assert [label.text for label in card.find("text", "label")] == ["0", "20000", "40000"]
+    assert f"Drawn: {drawing.MAX_NODES} of 50,000 nodes" in card.text
+
+
+def test_dense_graph_keeps_the_edges_of_its_named_nodes(page_of):
+    (card,) = page_of([graph(80, *np.triu_indices(80, 1))], ["7", "8", "9"]).find("article")
+    assert card.find("path", "between")[0].attributes["d"].count("M") == 3
+    assert f"{drawing.MAX_EDGES} of 3,160 edges" in card.text
+
+
+def test_drawings_beyond_the_cap_are_left_out_and_the_page_says_so(page_of, monkeypatch):
+    monkeypatch.setattr(anomaly, "MAX_DRAWINGS", 3)
+    page = page_of([ring(5)] * 2000, ["0"])
+    assert [card.find("bdi")[0].text for card in page.find("article")] == ["1999", "1998", "1997"]
+    assert "The first 3 of 2,000 are drawn" in page.text
+
+
+def test_graphs_without_edges_or_a_node_that_stands_out(page_of):
+    cards = page_of([ring(500), graph(3), graph(1)], [""]).find("article")
+    assert [len(card.find("circle")) for card in cards] == [1, 3, drawing.MAX_NODES]
+    assert all("No node stands out" in card.text for card in cards)
+
+
+def test_site_with_nothing_flagged_and_equal_scores(page_of):
+    page = page_of([ring(4)] * 3, ["0"], flagged=False, score=0.0)
+    assert "No graph was flagged" in page.text
+    assert [bar.text for bar in page.find("rect")] == ["3 unlabelled"]
+    assert "Threshold" not in page.tiles
+
+
+def test_histogram_has_every_graph_on_its_side_of_the_threshold(page_of):
+    scores = np.append(np.random.default_rng(100).normal(size=300), 1e9)
+    page = page_of([graph(1)] * len(scores), [""], score=scores, flagged=scores > 2)
+    rule = float(page.find("path", "rule")[0].attributes["d"][1:].split()[0])
+    bars = [(float(bar.attributes["x"]), int(bar.text.split()[0])) for bar in page.find("rect")]
+
+    assert sum(count for _, count in bars) == len(scores)
+    assert sum(count for left, count in bars if left >= rule) == np.sum(scores > 2)
+    assert len(bars) > 10  # the outlier has not squeezed them
+
+
+def test_nodes_page_of_a_site_without_labels(tmp_path, read):
+    ids, none = np.array(["a", "b"], object), np.array([], object)
+    labels = Categories(np.array([-1, -1]), none)
+    data = GraphPart(ids, ids, none, np.empty((2, 0), int), Features(2), np.zeros(2, int), labels)
+    table = pd.DataFrame({"node": ids, "prediction": "fraud", "confidence": [0.9, 0.6]})
+    page = read(write_nodes_page(tmp_path, "a", data, table))
+
+    assert "Accuracy" not in page.tiles
+    assert page["classes"].rows["fraud"][:3] == ["2", "0", "0"]
+    assert list(page["doubts"].rows) == ["Node", "b", "a"]
+
+
+def test_ring_of_six_is_a_regular_hexagon():
+    points = place(ring(6).toarray() > 0)
+    sides = np.linalg.norm(points - np.roll(points, 1, axis=0), axis=1)
+    radii = np.linalg.norm(points - points.mean(axis=0), axis=1)
+    np.testing.assert_allclose([*sides, *radii], sides[0], rtol=0.02)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.integers(2, 40), st.floats(0, 1), st.integers(0, 2**16))
+def test_no_two_nodes_share_a_place(nodes, density, seed):
+    upper = np.triu(np.random.default_rng(seed).random((nodes, nodes)) < density**2, 1)
+    assert pdist(place(upper | upper.T)).min() > 0.05
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.floats(-1e12, 1e12), st.floats(0, 1e12), st.booleans())
+def test_axis_covers_its_values_with_a_few_distinct_ticks(low, length, whole):
+    low, high = (round(low), round(low + length)) if whole else (low, low + length)
+    axis = Axis.between(low, high, whole=whole)
+
+    assert axis.low <= low <= high <= axis.high
+    assert 2 <= len(set(axis.labels())) == len(axis.ticks) <= 8
+    assert np.all(np.abs(axis.share(axis.ticks) - 0.5) < 0.5 + 1e-6)
