@@ -17,7 +17,9 @@ from fedcore.data.problems import Findings, shown
 MOST_EXAMPLES = 3
 # What R, pandas, databases and spreadsheets write for a blank. Ids and categories keep them.
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N")
-_WHOLE_NUMBER = re.compile(r"(-?[0-9]+)[.,]0+")
+# Exactly three zeros may be a thousand.
+_ZERO_FRACTION = re.compile(r"(-?[0-9]+)[.,](?!000$)0+")
+_EXPONENT_FORM = re.compile(r"-?[0-9](\.[0-9]+)?[eE]\+0[0-9]")
 
 
 @dataclass(frozen=True)
@@ -120,9 +122,12 @@ class Table:
 
 
 def plain(value: str) -> str:
-    """Spell a category one way: accents composed, and 3.0 as 3."""
-    whole = _WHOLE_NUMBER.fullmatch(value)
-    return whole[1] if whole else unicodedata.normalize("NFC", value)
+    """Spell a category one way: accents composed, and 3.0 or 3e+00 as 3."""
+    value = unicodedata.normalize("NFKC", value)
+    if _EXPONENT_FORM.fullmatch(value):
+        value = str(float(value))
+    whole = _ZERO_FRACTION.fullmatch(value)
+    return whole[1] if whole else value
 
 
 def ordered_ids(*columns: Cells) -> pa.Array:

@@ -14,9 +14,9 @@ from fedcore.data.problems import counted, listed
 from fedcore.data.site_file import column_key
 from fedcore.data.source import Source
 
-NEVER_FEATURES = ("label", "split", "graph", "node")
 _ID_HEADER = re.compile(
-    r"(.*_)?(id|uuid|guid|name)|index|idx|row(_?(no|num|number))?|unnamed:_\d+|_index_level_\d+_"
+    r"(?i:(.*[\W_])?(id|uuid|guid|name)|node|graph|index|idx|row[\W_]?(no|num|number)?|unnamed: \d+"
+    r"|__index_level_\d+__)|.*[a-z](ID|Id|Name)"
 )
 # Fewer values than this cannot show that a column holds names or row numbers.
 _FEWEST_TO_JUDGE = 10
@@ -50,6 +50,16 @@ def read_features(
     return features
 
 
+def _reserved_names(source: Source) -> set[str]:
+    """Return the names of labels and splits, which are no features in whichever file they are."""
+    given = source.site.columns
+    return {
+        "label",
+        "split",
+        *(column_key(given[role]) for role in given if role in ("label", "split")),
+    }
+
+
 def _kinds(source: Source, headers: dict[str, str]) -> dict[str, str]:
     """Return the kinds that need no guess: from the model when scoring, else from site.yaml."""
     if source.model is None:
@@ -71,16 +81,15 @@ def _read_column(
     def ignore(reason: str) -> None:
         source.findings.notice(f"{cells.place}: ignored, as {reason}")
 
-    name = column_key(cells.header)
     if kind == "ignore":
         return None
     if kind == "unused":
         return np.full(len(rows), np.nan)
-    if name in NEVER_FEATURES:
+    if column_key(cells.header) in _reserved_names(source):
         where = " Labels and splits of graphs go in graphs.csv." * (source.task == "anomaly")
         ignore(f"it is never a feature under that name.{where}")
         return None
-    if kind is None and _ID_HEADER.fullmatch(name):
+    if kind is None and _ID_HEADER.fullmatch(cells.header):
         ignore(f"it is named like an id. {_KEEP_REMEDY}")
         return None
     numbers = None if kind == "categorical" else _numbers(source, "nodes", cells, forced=bool(kind))
@@ -135,7 +144,7 @@ def _read_sparse(
         return None
     if table is None:
         return None
-    reserved = table["feature"].match("label|split")
+    reserved = table["feature"].match("|".join(map(re.escape, _reserved_names(source))))
     table["feature"].mention(reserved, "ignored, as it is never a feature", findings)
     table = table.keep(~reserved)
     values = _sparse_values(source, table)

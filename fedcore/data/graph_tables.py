@@ -45,7 +45,14 @@ class _Nodes:
         """Return the node that each row names, or -1 after recording a problem."""
         found = pc.index_in(self._keys(table, role), self._sorted_keys).fill_null(-1).to_numpy()
         remedy = f"Add it to {self.file}, or correct the row."
-        table[role].refuse(found < 0, "its graph has no such node", remedy, self._findings)
+        lost = found < 0
+        if lost.any():
+            no_graph = table["graph"].positions_in(self.graph_ids) < 0
+            if role != "target":  # a row's graph is reported once
+                table["graph"].refuse(no_graph, "no such graph", remedy, self._findings)
+            table[role].refuse(
+                lost & ~no_graph, "its graph has no such node", remedy, self._findings
+            )
         return found.astype(np.int64)
 
     def _keys(self, table: Table, role: str) -> IntArray:

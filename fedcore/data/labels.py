@@ -9,6 +9,7 @@ from fedcore.data.assembly import default_graph_split, default_node_split
 from fedcore.data.cells import MISSING, Cells, Table, plain
 from fedcore.data.forms import Categories, Label, Split
 from fedcore.data.problems import counted, listed
+from fedcore.data.site_file import column_key
 from fedcore.data.source import Source
 
 MAX_CLASSES = 1000
@@ -135,7 +136,7 @@ def _refuse_second_spellings(
 ) -> None:
     commonest: dict[str, int] = {}
     for code, _ in Counter(codes[codes >= 0].tolist()).most_common():
-        commonest.setdefault(classes[code].casefold().rstrip("."), code)
+        commonest.setdefault(column_key(classes[code]).rstrip("."), code)
     remedy = "Spell each class one way, or list both under `classes:` in site.yaml."
     second = ~np.isin(codes, [-1, *commonest.values()])
     cells.refuse(second, "another spelling of a class", remedy, source.findings)

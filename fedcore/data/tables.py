@@ -27,6 +27,8 @@ SEPARATORS = ",;\t|"
 HEADER_ROWS = 30
 HEADER_BYTES = 2**21
 MOST_RAGGED_ROWS = 1000
+# Spaces of all kinds, and the invisible characters that exports and web pages leave.
+PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
 READ_ERRORS = (OSError, ValueError, pa.ArrowException)
 
 
@@ -60,7 +62,7 @@ def find_header(path: Path, expected: Collection[str]) -> Header:
     ]
 
     def likelihood(header: Header) -> tuple[int, int, int]:
-        known = set(map(column_key, header.names[:MAX_COLUMNS])).intersection(expected)
+        known = set(map(column_key, set(header.names[:MAX_COLUMNS]))).intersection(expected)
         return len(known), -header.row if known else 0, sum(map(bool, header.names))
 
     return max(candidates, key=likelihood)
@@ -82,7 +84,7 @@ def read_table(path: Path, header: Header, findings: Findings) -> Table:
         columns, rows = _read_delimited(path, header, findings)
     named, filled = {}, np.zeros(len(rows), dtype=bool)
     for number, (name, column) in enumerate(zip(header.names, columns, strict=True), start=1):
-        text = pc.utf8_trim_whitespace(column)
+        text = pc.utf8_trim(column, PADDING)
         lengths = pc.binary_length(text).to_numpy()
         filled |= lengths > 0
         if name or lengths.any():

@@ -9,7 +9,14 @@ import pyarrow as pa
 from fedcore.data.cells import Table, ordered_ids
 from fedcore.data.problems import Findings
 from fedcore.data.site_file import SITE_FILE, SiteFile
-from fedcore.data.tables import READ_ERRORS, Header, check_size, explain_failure, read_table
+from fedcore.data.tables import (
+    HEADER_BYTES,
+    READ_ERRORS,
+    Header,
+    check_size,
+    explain_failure,
+    read_table,
+)
 
 EDGES = "_A.txt"
 
@@ -25,9 +32,11 @@ def read_tu_tables(
 ) -> tuple[dict[str, Table], SiteFile]:
     """Return the tables, and `site` with the types of their columns. Ids are TU's own numbers."""
     prefix = edges_path.name.removesuffix(EDGES)
+    present = {file.name.casefold(): file for file in edges_path.parent.iterdir()}
 
     def read(part: str, column: str, *, needed: bool = False) -> Table | None:
-        path = edges_path.with_name(f"{prefix}_{part}.txt")
+        name = f"{prefix}_{part}.txt"
+        path = present.get(name.casefold(), edges_path.with_name(name))
         return _read_part(path, column, findings) if needed or path.exists() else None
 
     edges = read("A", "end", needed=True)
@@ -55,9 +64,11 @@ def read_tu_tables(
 def _read_part(path: Path, column: str, findings: Findings) -> Table | None:
     try:
         check_size(path)
-        with path.open("rb") as file:
-            width = file.readline().count(b",") + 1
-        names = [f"{column}_{number}" for number in range(1, width + 1)]
+        with path.open(encoding="utf-8-sig") as file:
+            cells = file.readline(HEADER_BYTES).strip().split(",")
+        names = [f"{column}_{number}" for number in range(1, len(cells) + 1)]
+        if len(cells) > 1 and not cells[-1]:
+            names[-1] = ""
         return read_table(path, Header(names, 0, ","), findings)
     except READ_ERRORS as error:
         findings.problem(explain_failure(path, error))
