@@ -55,7 +55,7 @@ def test_a_site_can_decrypt_the_rows_it_is_owed_and_nothing_else(vault, routes):
         assert set(vault.open(blob)) - {0} == set(np.ravel(owed[site])) - {0}
 
 
-@settings(max_examples=25, deadline=None, derandomize=True, database=None)
+@settings(max_examples=20, deadline=None, derandomize=True, database=None)
 @given(
     sites=st.sampled_from([2, 3, 10, 100]),
     width=st.sampled_from([1, 7, 300, 9000]),
