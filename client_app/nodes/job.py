@@ -1,8 +1,10 @@
 """A site's rounds and close in `task=nodes`. By itself this is `neighbors=none`."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+from torch import Tensor
 
 from client_app.job import Inbox, Outbox, Setup
 from client_app.nodes.model import NodesModel
@@ -12,10 +14,10 @@ from fedcore.data.forms import GraphPart, Split
 from fedcore.data.writing import write_table
 from fedcore.layers import adjacency_matrix
 from fedcore.measures import Measure
-from fedcore.nodes.classifier import build_network, predict
+from fedcore.nodes.classifier import build_network, predictor
 from fedcore.nodes.graph import Graph, View, local_view, with_structure
 from fedcore.nodes.metrics import class_measures, fit_measures
-from fedcore.nodes.trainer import Trainer
+from fedcore.nodes.trainer import Trainer, label_targets
 from fedcore.pages.templates import sparing_results
 from fedcore.seeds import derive_seed
 from fedcore.weights import flat_weights, load_flat_weights
@@ -81,6 +83,10 @@ class NodesJob:
         return Graph(self._view(), self.architecture.heads, self.setup.device)
 
     @cached_property
+    def predictor(self) -> Callable[[], Tensor]:
+        return predictor(self.network, self.graph, self.own)
+
+    @cached_property
     def trainer(self) -> Trainer:
         settings = self.setup.settings
         mu = settings.proximal_mu if settings.strategy == "fedprox" else 0
@@ -97,18 +103,14 @@ class NodesJob:
         return local_view(self.features, self.adjacency)
 
     def _targets(self) -> FloatArray:
-        """Eq. 12: each training node has an equal share of the loss."""
-        members = np.flatnonzero(self.split == Split.TRAIN)
-        targets = np.zeros((self.own, self.classes), np.float32)
-        targets[members, self.labels[members]] = 1 / len(members)
-        return targets
+        return label_targets(self.labels, np.flatnonzero(self.split == Split.TRAIN), self.classes)
 
     def _model(self) -> NodesModel:
         setup = self.setup
         return NodesModel(setup.schema, setup.settings.neighbors, self.architecture, self.network)
 
     def _predict(self) -> FloatArray:
-        return predict(self.network, self.graph, self.own).numpy(force=True)
+        return self.predictor().numpy(force=True)
 
     def _measure(self, probabilities: FloatArray) -> dict[str, Measure]:
         metrics = {}

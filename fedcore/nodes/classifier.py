@@ -1,5 +1,8 @@
 """The two networks that map a `Graph` to class logits [nodes, classes]."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
@@ -8,6 +11,7 @@ from fedcore.nodes.architecture import Architecture
 from fedcore.nodes.arr import Arr
 from fedcore.nodes.branch import Branch, glorot
 from fedcore.nodes.graph import Graph
+from fedcore.nodes.recording import record
 from fedcore.nodes.sia import Sia
 from fedcore.weights import initialized_from
 
@@ -58,3 +62,9 @@ def predict(network: nn.Module, graph: Graph, nodes: int) -> Tensor:
     if network.training:
         network.eval()
     return network(graph)[:nodes].softmax(dim=1)
+
+
+def predictor(network: nn.Module, graph: Graph, nodes: int) -> Callable[[], Tensor]:
+    """Return `predict` for a graph that is evaluated in every round."""
+    work = partial(predict, network, graph, nodes)
+    return record(work) if graph.device.type == "cuda" else work

@@ -15,8 +15,8 @@ from fedcore.nodes.graph import divide_rows, side_by_side
 FOLDS = 2
 NO_FOLD = -1
 RANDOM_UNITS = 64
-LOCAL_STEPS = 10
-LEARNING_RATE = 4.0
+LOCAL_STEPS = 15
+LEARNING_RATE = 8.0
 WEIGHT_DECAY = 1e-4
 MOMENTUM = 0.7
 BIAS_INPUT = 0.25

@@ -3,12 +3,24 @@
 from collections.abc import Callable
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
-from fedcore.arrays import FloatArray
+from fedcore.arrays import FloatArray, IntArray
 from fedcore.nodes.architecture import Schedule
 from fedcore.nodes.graph import Graph
+from fedcore.nodes.recording import record
+
+Update = Callable[[list[Tensor]], None]
+
+
+def label_targets(labels: IntArray, members: IntArray, classes: int) -> FloatArray:
+    """Return the targets of Eq. 12, in which each of the training `members` has an equal share."""
+    targets = np.zeros((len(labels), classes), np.float32)
+    targets[members, labels[members]] = 1 / max(len(members), 1)
+    return targets
 
 
 class Trainer:
@@ -28,61 +40,62 @@ class Trainer:
         self.network = network
         self.graph = graph
         self.targets = torch.as_tensor(targets, dtype=torch.float32, device=graph.device)
-        self.local_steps = schedule.local_steps
+        self.schedule = schedule
         self.proximal_mu = proximal_mu
         self.parameters = list(network.parameters())
-        self.start = [parameter.detach().clone() for parameter in self.parameters]
-        rate, decay = schedule.learning_rate, schedule.weight_decay
-        self.optimizer: torch.optim.Optimizer
-        if schedule.optimizer == "sgd":
-            self.optimizer = torch.optim.SGD(self.parameters, rate, weight_decay=decay, fused=True)
-        else:
-            self.optimizer = torch.optim.Adam(
-                self.parameters, rate, weight_decay=decay, fused=True, capturable=self._on_gpu
-            )
+        self.weights = [parameter.detach() for parameter in self.parameters]
 
     def train(self) -> Tensor:
         """Take a round's steps, and return their mean loss without waiting for the device."""
-        self.network.train()
-        with torch.no_grad():
-            torch._foreach_copy_(self.start, self.parameters)
-        step = self._recorded_step if self._on_gpu else self._step
-        for accumulated in self.optimizer.state.values():
-            torch._foreach_zero_(list(accumulated.values()))
-        return torch.stack([step() for _ in range(self.local_steps)]).mean()
-
-    @property
-    def _on_gpu(self) -> bool:
-        return self.graph.device.type == "cuda"
-
-    def _step(self) -> Tensor:
-        self.optimizer.zero_grad()
-        logits = self.network(self.graph)[: len(self.targets)]
-        loss = -(self.targets * logits.log_softmax(dim=1)).sum()
-        loss.backward()
-        if self.proximal_mu:
-            for parameter, start in zip(self.parameters, self.start, strict=True):
-                if parameter.grad is not None:
-                    parameter.grad.add_(parameter.detach() - start, alpha=self.proximal_mu)
-        self.optimizer.step()
-        return loss.detach()
+        return self._recorded_round() if self.graph.device.type == "cuda" else self._round()
 
     @cached_property
-    def _recorded_step(self) -> Callable[[], Tensor]:
-        """A step is hundreds of small kernels, so launching them costs more than running them."""
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            self._step()  # whatever is made lazily must exist before the recording
-        torch.cuda.current_stream().wait_stream(stream)
-        with torch.no_grad():
-            torch._foreach_copy_(self.parameters, self.start)
-        recording = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(recording, stream=stream, capture_error_mode="thread_local"):
-            loss = self._step()
-
-        def replay() -> Tensor:
-            recording.replay()
-            return loss.clone()
-
+    def _recorded_round(self) -> Callable[[], Tensor]:
+        start = [weight.clone() for weight in self.weights]
+        replay = record(self._round)
+        for weight, value in zip(self.weights, start, strict=True):
+            weight.copy_(value)
         return replay
+
+    def _round(self) -> Tensor:
+        self.network.train()
+        start = [weight.clone() for weight in self.weights] if self.proximal_mu else []
+        update = self._sgd if self.schedule.optimizer == "sgd" else self._fresh_adam()
+        losses = []
+        for _ in range(self.schedule.local_steps):
+            logits = self.network(self.graph)[: len(self.targets)]
+            loss = -(self.targets * logits.log_softmax(dim=1)).sum()
+            gradients = list(torch.autograd.grad(loss, self.parameters, materialize_grads=True))
+            if self.proximal_mu:
+                drift = torch._foreach_sub(self.weights, start)
+                gradients = list(torch._foreach_add(gradients, drift, alpha=self.proximal_mu))
+            update(gradients)
+            losses.append(loss.detach())
+        return torch.stack(losses).mean()
+
+    def _sgd(self, gradients: list[Tensor]) -> None:
+        """Eq. 13, with the L2 penalty."""
+        rate = self.schedule.learning_rate
+        torch._foreach_mul_(self.weights, 1 - rate * self.schedule.weight_decay)
+        torch._foreach_add_(self.weights, gradients, alpha=-rate)
+
+    def _fresh_adam(self) -> Update:
+        """The function behind `torch.optim.Adam`, whose class takes seconds to first construct."""
+        means, squares = ([torch.zeros_like(weight) for weight in self.weights] for _ in range(2))
+        steps = list(torch.zeros(len(self.weights), device=self.graph.device))
+        return lambda gradients: adam(
+            self.weights,
+            [gradient.contiguous() for gradient in gradients],
+            means,
+            squares,
+            [],
+            steps,
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=self.schedule.learning_rate,
+            weight_decay=self.schedule.weight_decay,
+            eps=1e-8,
+            maximize=False,
+        )

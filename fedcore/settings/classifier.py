@@ -28,9 +28,9 @@ class ClassifierSettings(Section):
     dropout: float = Field(0.5, ge=0, lt=1)
     """The share of each layer's outputs that training drops."""
 
-    optimizer: Literal["sgd", "adam"] = "sgd"
+    optimizer: Literal["sgd", "adam"] = "adam"
     """What takes the local steps. It starts afresh in each round."""
-    learning_rate: float = Field(0.5, gt=0)
+    learning_rate: float = Field(0.01, gt=0)
     """The optimiser's step size."""
     weight_decay: float = Field(5e-4, ge=0)
     """The L2 penalty."""
