@@ -154,7 +154,7 @@ TABLES = [
         COMPARED_SETS,
         {
             "default": row(COMPARED_SETS, {}),
-            "without prototype": row(COMPARED_SETS, {"detector.prototype": False}),
+            "without denoiser": row(COMPARED_SETS, {"detector.denoiser": False}),
             "profile only": row(COMPARED_SETS, PROFILE),
             "reconstruction only": row(COMPARED_SETS, RECONSTRUCTION),
             "raw score (Eq. 6)": row(COMPARED_SETS, RAW),

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from client_app.anomaly.evidence import Errors, chosen_views, learned_evidence
+from client_app.anomaly.evidence import chosen_views, observe
 from client_app.anomaly.metrics import (
     final_metrics,
     labels_of_tests,
@@ -16,13 +16,17 @@ from client_app.anomaly.model import AnomalyModel
 from client_app.job import Addend, Inbox, Outbox, Setup
 from client_app.pages.anomaly import write_anomaly_page
 from fedcore.anomaly.batches import Graphs
-from fedcore.anomaly.calibration import Baseline
-from fedcore.anomaly.detector import Detector, Evidence, Roles
+from fedcore.anomaly.denoiser import (
+    denoiser_inputs,
+    denoising_errors,
+    denoising_round,
+    untrained_weights,
+)
+from fedcore.anomaly.detector import Detector, Evidence, Observed, Roles, evidence_weights
 from fedcore.anomaly.network import Network
 from fedcore.anomaly.profile import Profile
-from fedcore.anomaly.prototype import Prototype, prototype_inputs
 from fedcore.anomaly.reasons import Census, node_kinds
-from fedcore.anomaly.trainer import Trainer
+from fedcore.anomaly.trainer import Evaluation, Trainer
 from fedcore.anomaly.views import TYPICAL_NODES, digests
 from fedcore.arrays import Arrays, FloatArray, IntArray
 from fedcore.data.forms import GraphSet
@@ -38,7 +42,7 @@ PROFILE_BITS = 28
 
 
 class AnomalyJob:
-    """Trains the network and the prototype in the rounds, and delivers a detector at the close."""
+    """Trains the network and the denoiser in the rounds, and delivers a detector at the close."""
 
     def __init__(self, setup: Setup[GraphSet]) -> None:
         self.setup = setup
@@ -48,8 +52,8 @@ class AnomalyJob:
         self._describe_graphs()
         self.labels = labels_of_tests(setup.data)
         trains = setup.data.trains
-        self.raw = settings.detector.evidence == "raw"
-        self.roles = Roles(trains, trains) if self.raw else Roles.halved(trains, self.digests)
+        raw = settings.detector.evidence == "raw"
+        self.roles = Roles(trains, trains) if raw else Roles.halved(trains, self.digests)
 
         network = Network(
             self.graphs.architecture,
@@ -61,11 +65,14 @@ class AnomalyJob:
         schedule = settings.network.schedule()
         self.trainer = Trainer(network, self.graphs, schedule, setup.device, structure_only=fedstar)
 
-        self.prototype = Prototype()
-        self.sends_prototype = settings.detector.uses_prototype and not fedstar
+        self.denoiser = untrained_weights()
+        shares_all = settings.strategy not in ("alone", "fedstar")
+        self.sends_denoiser = settings.detector.uses_denoiser and shares_all
         # Others' graphs say nothing of ours unless their features mean the same. A site that is
-        # alone with its schema hands the prototype back as it came.
-        self.learns_prototype = settings.detector.uses_prototype and setup.schema_peers > 1
+        # alone with its schema hands the denoiser back as it came.
+        gain = min(setup.schema_peers, setup.federation["train"] / trains.sum())
+        self.learns_denoiser = self.sends_denoiser and gain > 1
+        self.evidence_weights = evidence_weights(gain)
 
     def train(self, inbox: Inbox) -> Outbox:
         """Measure the group's last average, and train on from it."""
@@ -74,15 +81,15 @@ class AnomalyJob:
         taught = np.flatnonzero(self.roles.taught)
         proximal_mu = self.settings.proximal_mu if self.settings.strategy == "fedprox" else 0
         metrics["loss"] = Measure(self.trainer.train(taught, proximal_mu))
-        if self.learns_prototype:
-            self._train_prototype(inbox.round)
+        if self.learns_denoiser:
+            self._train_denoiser(taught, inbox.round)
         embedding = None
         if inbox.wants_embedding:
             anchored = self.settings.clusters.embedding == "anchored"
             embedding = self.trainer.embedding(np.flatnonzero(self.roles.trains), anchored=anchored)
         weights = self.trainer.weights()
-        if self.sends_prototype:
-            weights = np.concatenate([weights, self.prototype.weights.ravel()])
+        if self.sends_denoiser:
+            weights = np.concatenate([weights, self.denoiser.ravel()])
         return Outbox(metrics, embedding=embedding, weights=weights)
 
     def share_profile(self, inbox: Inbox) -> Outbox:
@@ -100,8 +107,8 @@ class AnomalyJob:
         profile = self._own_profile
         if inbox.total is not None:
             profile = profile.within(inbox.total)
-        evidence, errors = self._learned_evidence(np.arange(len(trains)), keep=False)
-        evidence |= profile.novelty(self.views, trains)
+        novelty = profile.novelty(self.views, trains)
+        observed, evaluation = self._observe(np.arange(len(trains)), novelty, keep=False)
         kinds = node_kinds(self.graphs, setup.features)
         model = AnomalyModel(
             schema=setup.schema,
@@ -110,16 +117,15 @@ class AnomalyJob:
             false_alarm_rate=self.settings.false_alarm_rate,
             network=self.trainer.network,
             feature_width=self.graphs.feature_width,
-            held_out=errors.held_out if errors else None,
             profile=profile,
-            prototype=self.prototype if self.learns_prototype else None,
-            detector=Detector.fit(evidence, trains, raw=self.raw),
+            denoiser=self.denoiser if self.learns_denoiser else None,
+            detector=Detector.fit(observed, self.evidence_weights),
             census=Census.of(kinds, np.repeat(trains, self.graphs.sizes)),
             device=setup.device,
         )
         model.save(setup.folder / "model")
-        verdict = model.detector.judge(evidence, trains)
-        table, by_node = model.explain(data, verdict, kinds, errors)
+        verdict = model.detector.judge(observed)
+        table, by_node = model.explain(data, verdict, kinds, evaluation)
         write_table(table, setup.folder / "scores.csv")
         if self.settings.pages:
             with sparing_results(setup.warn):
@@ -134,11 +140,11 @@ class AnomalyJob:
         return Outbox(final_metrics(self.labels, verdict.scores, flagged), counts)
 
     def state(self) -> Arrays:
-        return self.trainer.state() | {"prototype": self.prototype.weights}
+        return self.trainer.state() | {"denoiser": self.denoiser}
 
     def restore(self, state: Arrays) -> None:
         self.trainer.restore(state)
-        self.prototype.weights = state["prototype"]
+        self.denoiser = state["denoiser"]
 
     def _describe_graphs(self) -> None:
         """Make walks, digests and views, or take them from the shelf after a restart."""
@@ -158,37 +164,36 @@ class AnomalyJob:
     def _adopt(self, weights: FloatArray | None) -> None:
         if weights is None:
             return
-        if self.sends_prototype:
-            weights, prototype = np.split(weights, [-self.prototype.weights.size])
-            self.prototype.weights = prototype.reshape(self.prototype.weights.shape).astype("f4")
+        if self.sends_denoiser:
+            weights, denoiser = np.split(weights, [-self.denoiser.size])
+            self.denoiser = denoiser.reshape(self.denoiser.shape).astype(np.float32)
         self.trainer.load_weights(weights)
 
-    def _train_prototype(self, round: int) -> None:
-        own = self.digests[self.roles.trains]
+    def _train_denoiser(self, taught: IntArray, round: int) -> None:
         # The digests keep other sites, which know the seed, from drawing the same noise.
         seed = derive_seed(self.settings.seed, self.setup.name, round)
-        random = np.random.default_rng([seed, int(own.sum())])
-        self.prototype.train(self._prototype_inputs, own, random)
+        random = np.random.default_rng([seed, int(self.digests[taught].sum())])
+        self.denoiser = denoising_round(self.denoiser, self._denoiser_inputs[taught], random)
 
-    def _learned_evidence(self, chosen: IntArray, *, keep: bool) -> tuple[Evidence, Errors | None]:
-        settings = self.settings.detector
-        roles, errors = Roles(self.roles.trains[chosen], self.roles.taught[chosen]), None
+    def _observe(
+        self, chosen: IntArray, novelty: Evidence, *, keep: bool
+    ) -> tuple[Observed, Evaluation | None]:
+        """Add what network and denoiser now make of the `chosen` graphs to their novelty."""
+        settings, evaluation, denoising = self.settings.detector, None, None
         if settings.uses_network:
             evaluation = self.trainer.evaluate(chosen, keep=keep)
-            errors = Errors(evaluation, Baseline.of(evaluation.statistics[roles.held_out]))
-        prototype = self.prototype if self.learns_prototype else None
-        views = {name: rows[chosen] for name, rows in self.views.items()}
-        evidence = learned_evidence(settings, roles, errors, prototype, views, self.digests[chosen])
-        return evidence, errors
+        if self.learns_denoiser:
+            denoising = denoising_errors(self.denoiser, self._denoiser_inputs[chosen])
+        roles = Roles(self.roles.trains[chosen], self.roles.taught[chosen])
+        return observe(settings, roles, novelty, evaluation, denoising), evaluation
 
     def _watch(self) -> dict[str, Measure]:
         """Return AUC and F1 of the detector as it stands, on a sample that keeps rounds cheap."""
         chosen = self._watched
         if not len(chosen):
             return {}
-        evidence = self._learned_evidence(chosen, keep=True)[0] | self._watched_novelty
-        trains = self.roles.trains[chosen]
-        verdict = Detector.fit(evidence, trains, raw=self.raw).judge(evidence, trains)
+        observed, _ = self._observe(chosen, self._watched_novelty, keep=True)
+        verdict = Detector.fit(observed, self.evidence_weights).judge(observed)
         flagged = verdict.p_values <= self.settings.false_alarm_rate
         return ranking_metrics(self.labels[chosen], verdict.scores, flagged)
 
@@ -210,8 +215,8 @@ class AnomalyJob:
         return self.setup.shelf.get("watched")[0]
 
     @cached_property
-    def _prototype_inputs(self) -> FloatArray:
-        return prototype_inputs(self.views)[self.roles.trains]
+    def _denoiser_inputs(self) -> FloatArray:
+        return denoiser_inputs(self.views)
 
     @cached_property
     def _own_profile(self) -> Profile:

@@ -29,10 +29,9 @@ def watched_tests(labels: IntArray, digests: Hashes, most: int | None) -> IntArr
 
 
 def sample(graphs: IntArray, digests: Hashes, most: int) -> IntArray:
-    """Choose up to `most` of `graphs`, evenly spaced in the order of their digests."""
+    """Choose up to `most` of `graphs` at random, whatever order they come in."""
     ranked = graphs[np.argsort(digests[graphs], kind="stable")]
-    count = min(most, len(ranked))
-    return ranked[np.arange(count) * len(ranked) // count]
+    return np.random.default_rng(0).permutation(ranked)[:most]
 
 
 def ranking_metrics(labels: IntArray, scores: FloatArray, flagged: BoolArray) -> dict[str, Measure]:

@@ -10,17 +10,16 @@ import numpy as np
 import pandas as pd
 import torch
 
-from client_app.anomaly.evidence import Errors, chosen_views, learned_evidence
+from client_app.anomaly.evidence import chosen_views, observe
 from fedcore import storage
 from fedcore.anomaly.batches import Graphs
 from fedcore.anomaly.calibration import Baseline, smallest_rate
-from fedcore.anomaly.detector import WEIGHTS, Detector, Roles, Verdict
+from fedcore.anomaly.denoiser import denoiser_inputs, denoising_errors
+from fedcore.anomaly.detector import Detector, Roles, Verdict
 from fedcore.anomaly.network import Network
 from fedcore.anomaly.profile import Profile
-from fedcore.anomaly.prototype import Prototype
 from fedcore.anomaly.reasons import Census, Kinds, node_kinds, node_scores, top_nodes
-from fedcore.anomaly.trainer import Trainer
-from fedcore.anomaly.views import digests
+from fedcore.anomaly.trainer import Evaluation, Trainer
 from fedcore.arrays import Arrays, FloatArray, under
 from fedcore.data.forms import GraphSet
 from fedcore.data.schema import Schema
@@ -43,9 +42,8 @@ class AnomalyModel:
     false_alarm_rate: float
     network: Network
     feature_width: int
-    held_out: Baseline | None  # of the network's errors, if they count
     profile: Profile
-    prototype: Prototype | None
+    denoiser: FloatArray | None
     detector: Detector
     census: Census
     device: torch.device
@@ -55,27 +53,26 @@ class AnomalyModel:
         self.warn_if_rate_is_too_low(warn)
         features = self.schema.encode(data.features)
         graphs = Graphs(data.ptr, data.edge_index, features, self.network.architecture)
-        roles, errors = Roles.new(len(data.graph_ids)), None
-        if self.held_out is not None:
+        settings, roles = self.detector_settings, Roles.new(len(data.graph_ids))
+        views = chosen_views(graphs, features, settings)
+        evaluation, denoising = None, None
+        if settings.uses_network:
             trainer = Trainer(self.network, graphs, self.network_settings.schedule(), self.device)
             evaluation = trainer.evaluate(np.arange(len(data.graph_ids)), keep=False)
-            errors = Errors(evaluation, self.held_out)
-        views = chosen_views(graphs, features, self.detector_settings)
-        evidence = self.profile.novelty(views, roles.trains) | learned_evidence(
-            self.detector_settings, roles, errors, self.prototype, views, digests(graphs, features)
-        )
-        verdict = self.detector.judge(evidence, roles.trains)
-        table, _ = self.explain(data, verdict, node_kinds(graphs, features), errors)
+        if self.denoiser is not None:
+            denoising = denoising_errors(self.denoiser, denoiser_inputs(views))
+        novelty = self.profile.novelty(views, roles.trains)
+        verdict = self.detector.judge(observe(settings, roles, novelty, evaluation, denoising))
+        table, _ = self.explain(data, verdict, node_kinds(graphs, features), evaluation)
         return table
 
     def explain(
-        self, data: GraphSet, verdict: Verdict, kinds: Kinds, errors: Errors | None
+        self, data: GraphSet, verdict: Verdict, kinds: Kinds, evaluation: Evaluation | None
     ) -> tuple[pd.DataFrame, FloatArray]:
         """Return the table, most anomalous graph first, and a score for each of `data`'s nodes."""
-        evaluation = errors.evaluation if errors else None
         by_node = node_scores(data.ptr, verdict.strengths, self.census.rarity(kinds), evaluation)
         named = top_nodes(data.ptr, by_node, NAMED_NODES).T
-        strengths = pd.DataFrame(verdict.strengths).filter(items=list(WEIGHTS))
+        strengths = pd.DataFrame(verdict.strengths)
         table = pd.DataFrame(
             {
                 "graph": data.graph_ids,
@@ -107,13 +104,12 @@ class AnomalyModel:
     def save(self, model_dir: Path) -> None:
         groups: dict[str, Arrays] = {
             "network": module_state(self.network),
-            "held_out": self.held_out._asdict() if self.held_out else {},
             "profile": self.profile.grams,
-            "prototype": vars(self.prototype) if self.prototype else {},
+            "denoiser": {} if self.denoiser is None else {"weights": self.denoiser},
             "baseline": self.detector.baseline._asdict(),
             "normal": {"scores": self.detector.normal_scores},
             "census": self.census.counts,
-        }
+        } | {f"held_out.{name}": held._asdict() for name, held in self.detector.held_out.items()}
         arrays = {f"{group}.{name}": a for group in groups for name, a in groups[group].items()}
         facts = {
             "task": "anomaly",
@@ -121,6 +117,8 @@ class AnomalyModel:
             "network": self.network_settings.model_dump(),
             "detector": self.detector_settings.model_dump(),
             "false_alarm_rate": self.false_alarm_rate,
+            "weights": self.detector.weights,
+            "held_out": list(self.detector.held_out),
             "feature_width": self.feature_width,
         }
         storage.save(model_dir / FILE, FORMAT, arrays, facts)
@@ -136,7 +134,12 @@ class AnomalyModel:
         settings = DetectorSettings.model_validate(facts["detector"])
         network = Network(sizes.architecture(), facts["feature_width"], seed=0, common_schema=False)
         load_module_state(network, group("network"))
-        raw = settings.evidence == "raw"
+        detector = Detector(
+            weights=facts["weights"],
+            held_out={name: Baseline(**group(f"held_out.{name}")) for name in facts["held_out"]},
+            baseline=Baseline(**group("baseline")),
+            normal_scores=arrays["normal.scores"],
+        )
         return cls(
             schema=Schema.model_validate(facts["schema"]),
             network_settings=sizes,
@@ -144,10 +147,9 @@ class AnomalyModel:
             false_alarm_rate=facts["false_alarm_rate"],
             network=network,
             feature_width=facts["feature_width"],
-            held_out=Baseline(**group("held_out")) if group("held_out") else None,
             profile=Profile(group("profile")),
-            prototype=Prototype(**group("prototype")) if group("prototype") else None,
-            detector=Detector(Baseline(**group("baseline")), arrays["normal.scores"], raw),
+            denoiser=arrays.get("denoiser.weights"),
+            detector=detector,
             census=Census(group("census")),
             device=device,
         )

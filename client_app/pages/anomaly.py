@@ -27,7 +27,7 @@ REASONS = {
     "patterns": "Unusual neighborhoods",
     "pattern_counts": "Unusual counts of neighborhoods",
     "attributes": "Unusual numeric values",
-    "prototype": "Unlike the normal graphs of like sites",
+    "denoiser": "Unlike its group's normal graphs",
     "reconstruction": "Poorly reconstructed",
 }
 
@@ -59,7 +59,7 @@ A drawing holds up to {{ max_nodes }} nodes and {{ max_edges }} edges, nearest t
 <p>score <b>{{ card.row.score | shown(".4g") }}</b> ·
 p-value {{ card.row.p_value | shown(".2g") }} · {{ card.nodes | counted("node") }}</p>
 {{ card.drawing.svg }}
-<p><b>{{ reasons[card.row.reason] }}</b> ({{ card.row.reason }})</p>
+<p><b>{{ reasons[card.row.reason] }}</b> <small>({{ card.row.reason }})</small></p>
 <ol>
 {% for id, values in card.named %}
 <li>node <b><bdi>{{ id | shorten(200) }}</bdi></b>

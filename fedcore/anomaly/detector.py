@@ -1,6 +1,7 @@
 """From evidence to a score and a p-value, with nothing but normal graphs to go by."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,16 +11,29 @@ from fedcore.anomaly.sketches import Hashes
 from fedcore.anomaly.views import VIEWS
 from fedcore.arrays import BoolArray, FloatArray
 
-PROTOTYPE = "prototype"
-RECONSTRUCTION = "reconstruction"
-WEIGHTS = {name: view.weight for name, view in VIEWS.items()} | {PROTOTYPE: 2, RECONSTRUCTION: 1}
+DENOISER, RECONSTRUCTION, RAW = "denoiser", "reconstruction", "raw"
+RECONSTRUCTION_WEIGHT = 0.5
+DENOISER_WEIGHT = 2.5
+# Errors count only if this many held-out graphs show what they are usually like.
+FEWEST_HELD_OUT = 4
 
-# For each kind of evidence, a value for each graph. Higher is more unusual.
+# Arrays by the kind of evidence that they are about.
 Evidence = dict[str, FloatArray]
 
 
+def evidence_weights(federation_gain: float) -> dict[str, float]:
+    """Return each kind's weight in the score, at a site whose denoiser has learned from
+    `federation_gain` times its own graphs. What it learned from those, the profile knows better.
+    """
+    return {name: view.weight for name, view in VIEWS.items()} | {
+        DENOISER: DENOISER_WEIGHT * math.log10(min(federation_gain, 20)),
+        RECONSTRUCTION: RECONSTRUCTION_WEIGHT,
+        RAW: 1,
+    }
+
+
 class Roles(NamedTuple):
-    """Which graphs were learned from. The network sees only those that are `taught`."""
+    """Which graphs were learned from. Network and denoiser see only those that are `taught`."""
 
     trains: BoolArray
     taught: BoolArray
@@ -31,11 +45,10 @@ class Roles(NamedTuple):
 
     @classmethod
     def halved(cls, trains: BoolArray, digests: Hashes) -> Self:
-        """Hold half of the training graphs out, chosen by content so that order has no say."""
+        """Hold every second training graph out, in an order that their content decides."""
         candidates = np.flatnonzero(trains)
-        ranked = candidates[np.argsort(digests[candidates], kind="stable")]
         taught = trains.copy()
-        taught[ranked[: len(ranked) // 2]] = False
+        taught[candidates[np.argsort(digests[candidates], kind="stable")[1::2]]] = False
         return cls(trains, taught)
 
     @property
@@ -43,16 +56,14 @@ class Roles(NamedTuple):
         return self.trains & ~self.taught
 
 
-def reconstruction_novelty(statistics: FloatArray, held_out: Baseline, roles: Roles) -> FloatArray:
-    """Return how unusual the four error statistics [graphs, 4] are, whether high or low.
+class Observed(NamedTuple):
+    """What is known about some graphs."""
 
-    A network rebuilds what it was taught a little better. So those graphs are compared with each
-    other, and all the rest with the `held_out` ones.
-    """
-    z = held_out.standardize(statistics, roles.held_out)
-    taught = statistics[roles.taught]
-    z[roles.taught] = Baseline.of(taught).standardize(taught, np.ones(len(taught), bool))
-    return np.sqrt(np.square(z).mean(axis=1))
+    # [graphs] for each kind that is ready to use: higher is more unusual.
+    novelty: Evidence
+    # [graphs, k] for each trained model. These are lower for the graphs that it was taught.
+    errors: Evidence
+    roles: Roles
 
 
 class Verdict(NamedTuple):
@@ -63,32 +74,51 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True)
 class Detector:
-    """What the evidence and the scores of a site's normal graphs look like.
+    """What the errors, the evidence and the scores of a site's normal graphs look like."""
 
-    A `raw` detector takes its one kind of evidence as the score, as the paper does with Eq. 6.
-    """
-
+    weights: dict[str, float]  # of the kinds in use, in the order of `baseline`'s columns
+    held_out: dict[str, Baseline]
     baseline: Baseline
     normal_scores: FloatArray  # sorted
-    raw: bool
 
     @classmethod
-    def fit(cls, evidence: Evidence, trains: BoolArray, *, raw: bool) -> Self:
-        """Calibrate on the graphs that `trains` marks."""
-        baseline = Baseline.of(_columns(evidence)[trains])
-        scores = cls(baseline, np.zeros(1), raw).judge(evidence, trains).scores
-        return cls(baseline, np.sort(scores[trains]), raw)
+    def fit(cls, observed: Observed, weights: dict[str, float]) -> Self:
+        """Calibrate on the training graphs among `observed`."""
+        novelty, errors, roles = observed
+        used = {name: weight for name, weight in weights.items() if name in novelty | errors}
+        held_out = {name: Baseline.of(values[roles.held_out]) for name, values in errors.items()}
+        baseline = Baseline.of(_columns(observed, held_out, list(used))[roles.trains])
+        unfinished = cls(used, held_out, baseline, np.zeros(1))
+        scores = unfinished.judge(observed).scores
+        return replace(unfinished, normal_scores=np.sort(scores[roles.trains]))
 
-    def judge(self, evidence: Evidence, trains: BoolArray) -> Verdict:
-        """Score graphs, of which those that `trains` marks were calibrated on."""
-        names, columns = sorted(evidence), _columns(evidence)
-        z = self.baseline.standardize(columns, trains)
+    def judge(self, observed: Observed) -> Verdict:
+        """Score graphs. `RAW` evidence, the paper's Eq. 6, is the score as it is."""
+        trains = observed.roles.trains
+        z = self.baseline.standardize(_columns(observed, self.held_out, list(self.weights)), trains)
         # Softplus lets one strong sign count in full, however ordinary the graph is otherwise.
-        combined = np.average(np.logaddexp(0, z), axis=1, weights=[WEIGHTS[n] for n in names])
-        scores = columns[:, 0] if self.raw else combined
+        combined = np.average(np.logaddexp(0, z), axis=1, weights=list(self.weights.values()))
+        scores = observed.novelty.get(RAW, combined).astype(np.float64)
+        names = [RECONSTRUCTION if name == RAW else name for name in self.weights]
         strengths = dict(zip(names, z.T, strict=True))
         return Verdict(scores, p_values(scores, self.normal_scores, trains), strengths)
 
 
-def _columns(evidence: Evidence) -> FloatArray:
-    return np.column_stack([evidence[name] for name in sorted(evidence)]).astype(np.float64)
+def _columns(observed: Observed, held_out: dict[str, Baseline], names: list[str]) -> FloatArray:
+    """Return [graphs, kinds], in which a training graph fares like a new one."""
+    evidence = dict(observed.novelty)
+    for name, errors in observed.errors.items():
+        z = _among_equals(errors, held_out[name], observed.roles)
+        # An unusual graph can be easier to reconstruct than normal ones, so both directions count.
+        evidence[name] = np.sqrt(np.square(z).mean(axis=1)) if name == RECONSTRUCTION else z[:, 0]
+    return np.column_stack([evidence[name] for name in names])
+
+
+def _among_equals(errors: FloatArray, held_out: Baseline, roles: Roles) -> FloatArray:
+    """Standardise taught graphs' errors among themselves, and all others among the held-out."""
+    if held_out.size < FEWEST_HELD_OUT:
+        return np.zeros(errors.shape)
+    z = held_out.standardize(errors, roles.held_out)
+    taught = errors[roles.taught]
+    z[roles.taught] = Baseline.of(taught).standardize(taught, np.ones(len(taught), bool))
+    return z

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from fedcore.anomaly.batches import Graphs
-from fedcore.anomaly.detector import RECONSTRUCTION, WEIGHTS, Evidence
+from fedcore.anomaly.detector import RECONSTRUCTION, Evidence
 from fedcore.anomaly.sketches import scramble
 from fedcore.anomaly.trainer import Evaluation
 from fedcore.anomaly.views import degree_bins, log_return_rates, pattern_colors
@@ -49,16 +49,11 @@ class Census:
 
     @classmethod
     def of(cls, kinds: Kinds, normal_nodes: BoolArray) -> Self:
-        return cls(
-            {
-                name: np.bincount(np.stack(ways)[:, normal_nodes].ravel(), minlength=BUCKETS)
-                for name, ways in kinds.items()
-            }
-        )
+        return cls({name: _count(np.stack(ways)[:, normal_nodes]) for name, ways in kinds.items()})
 
     def rarity(self, kinds: Kinds) -> Evidence:
         """Return each node's surprise in each view: minus the log of its kinds' counts."""
-        surprises = {name: -np.log1p(counts) for name, counts in self.counts.items()}
+        surprises = {name: -np.log1p(counts, dtype=float) for name, counts in self.counts.items()}
         return {name: sum(table[way] for way in kinds[name]) for name, table in surprises.items()}
 
 
@@ -75,7 +70,7 @@ def node_scores(
         rankings[RECONSTRUCTION] = sum(_within_graphs(e * evaluation.gate, ptr) for e in errors) / 2
     total = np.zeros(ptr[-1])
     for name, ranking in rankings.items():
-        total += ranking * np.repeat(WEIGHTS[name] * np.logaddexp(0, strengths[name]), np.diff(ptr))
+        total += ranking * np.repeat(np.logaddexp(0, strengths[name]), np.diff(ptr))
     return _within_graphs(total, ptr)
 
 
@@ -87,6 +82,10 @@ def top_nodes(ptr: IntArray, scores: FloatArray, count: int) -> IntArray:
     ranks = np.arange(count)
     nodes = ranked[ptr[:-1, None] + np.minimum(ranks, sizes[:, None] - 1)]
     return np.where((ranks < sizes[:, None]) & (scores[nodes] >= 1e-3), nodes, -1)
+
+
+def _count(buckets: IntArray) -> IntArray:
+    return np.bincount(buckets.ravel(), minlength=BUCKETS).astype(np.uint32)
 
 
 def _within_graphs(values: FloatArray, ptr: IntArray) -> FloatArray:

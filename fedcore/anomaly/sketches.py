@@ -45,12 +45,14 @@ def fourier_features(
     Rows `scale` apart are still alike. With a `spread`, the kernel is a mixture of scales from
     `scale / spread` to `scale * spread`, which resolves near rows and still orders far ones.
     """
-    angles = rows.astype(np.float32) @ _frequencies(name, rows.shape[1], width // 2, scale, spread)
+    scales = np.geomspace(scale / spread, scale * spread, width // 2, dtype=np.float32)
+    angles = rows.astype(np.float32) @ (fixed_draws(name, rows.shape[1], width // 2) / scales)
     return np.hstack([np.cos(angles), np.sin(angles)]) * np.float32((2 / width) ** 0.5)
 
 
 @lru_cache(maxsize=64)
-def _frequencies(name: str, inputs: int, count: int, scale: float, spread: float) -> FloatArray:
+def fixed_draws(name: str, rows: int, columns: int) -> FloatArray:
+    """Return the standard normal matrix of this name and shape."""
     # Saved models rely on these draws, and only RandomState's stream is the same in every NumPy.
-    draws = np.random.RandomState(derive_seed("frequencies", name)).standard_normal((inputs, count))
-    return (draws / np.geomspace(scale / spread, scale * spread, count)).astype(np.float32)
+    random = np.random.RandomState(derive_seed("frequencies", name))
+    return random.standard_normal((rows, columns)).astype(np.float32)
