@@ -19,9 +19,9 @@ CONSENTS = {
 }
 
 
-def check(folder: Path, task: str | None = None) -> str:
+def check(folder: Path | str, task: str | None = None) -> str:
     """Describe a site's folder. A `DataError` lists every problem instead."""
-    source = Folder(folder).open(task)
+    source = Folder(Path(folder)).open(task)
     site = build(source)
     outline = Outline.of(site.data)
     data = site.data
@@ -99,6 +99,7 @@ def _disclosures(site: SiteFolder, outline: Outline) -> list[str]:
     counts = ", ".join(f"{name}={count:,}" for name, count in site.data.counts().items())
     coordinator = [f"the site's name, counts ({counts}), metrics and a fingerprint of the schema"]
     others = ["model weights, summed with other sites' and encrypted on the way"]
+    others.append("the counts above, summed over all sites")
     if outline.columns:
         others.append(f"the names and kinds of the columns {listed(list(outline.columns))}")
     if outline.named("numeric"):

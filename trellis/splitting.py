@@ -24,16 +24,17 @@ from fedcore.seeds import derive_seed
 from fedcore.settings.model import MAX_SITES
 
 
-def split(folder: Path, sites: int, out: Path, seed: int = 0) -> list[Path]:
+def split(folder: Path | str, sites: int, out: Path | str, seed: int = 0) -> list[Path]:
     """Deal graphs or nodes at random to new folders `out/site-N`, and return those.
 
     Each site gets an even share of every label and split, and only the rows that concern it.
     """
     if not 1 <= sites <= MAX_SITES:
         raise SettingsError(f"The number of sites must be from 1 to {MAX_SITES}, not {sites}.")
+    out = Path(out)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise DataError(f"{printable(str(out))} is not empty. Name a new folder for the sites.")
-    source = Folder(folder).open()
+    source = Folder(Path(folder)).open()
     data = build(source).data
     outline = Outline.of(data)
     agree(outline, [])  # all the data is here, so a single class is an error

@@ -1,12 +1,13 @@
 """Decide what each further column of nodes.csv is, and read features.csv."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from fedcore.arrays import FloatArray, IntArray
+from fedcore.arrays import FloatArray, IntArray, TextArray
 from fedcore.data.cells import Cells, Table, first_rows
 from fedcore.data.forms import Categories, Features, NamedSparse
 from fedcore.data.numbers import looks_numeric, plain_numbers, read_numbers
@@ -102,6 +103,7 @@ def _read_column(
     if kind is None and _are_names(len(values), np.count_nonzero(codes >= 0)):
         ignore(f"its {counted(len(values), 'value')} hardly repeat, like names. {_KEEP_REMEDY}")
         return None
+    _mention_lookalikes(source, cells, values)
     return Categories(codes[rows], values)
 
 
@@ -113,6 +115,15 @@ def _numbers(source: Source, file: str, cells: Cells, *, forced: bool) -> FloatA
         return None
     remedy = "Write a plain number." if forced else _STRAY_REMEDY
     return read_numbers(cells, *style, remedy, source.findings)
+
+
+def _mention_lookalikes(source: Source, cells: Cells, values: TextArray) -> None:
+    """CO and Co are two things and Shop and shop are one, which only the owner can tell."""
+    spellings = defaultdict(list)
+    for value in values:
+        spellings[value.casefold().rstrip(".")].append(value)
+    if alike := [value for group in spellings.values() if len(group) > 1 for value in group]:
+        source.findings.notice(f"{cells.place}: {listed(alike)} look alike, but are kept apart.")
 
 
 def _are_names(distinct: int, filled: int) -> bool:
@@ -150,6 +161,7 @@ def _read_sparse(
     values = _sparse_values(source, table)
     node = locate(table)
     codes, names = table["feature"].categories()
+    _mention_lookalikes(source, table["feature"], names)
     known = node >= 0
     cells, values, keys = (
         table["feature"].keep(known),
