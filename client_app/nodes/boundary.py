@@ -1,6 +1,7 @@
 """What both kinds of neighbor sum need: a limit that cannot be passed, and an audit of edges."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from client_app.job import Addend
@@ -10,7 +11,7 @@ from fedcore.errors import RunError
 LARGEST_BOUND = 2.0**31
 
 
-def bound_addend(*whole_numbers: float) -> Addend:
+def bound_addend(whole_numbers: ArrayLike) -> Addend:
     """No sum is larger than the sum of each site's largest term, so sites add those up first."""
     return Addend(np.array(whole_numbers, np.float64), limit=LARGEST_BOUND, step=1)
 

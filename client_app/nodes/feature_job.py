@@ -25,7 +25,7 @@ class FeatureSumsJob(NodesJob):
         """Agree on how to pack: whole, non-negative counts need far fewer bits than reals."""
         values = self._outgoing()
         fractions, negatives = np.any(values % 1), np.any(values < 0)
-        return Outbox(addend=bound_addend(_largest(values), fractions, negatives))
+        return Outbox(addend=bound_addend([_largest(values), fractions, negatives]))
 
     def sum_features(self, inbox: Inbox) -> Outbox:
         limit, fractions, negatives = map(float, owed(inbox.total))

@@ -107,7 +107,8 @@ class NodesModel:
         self, sums: SavedSums, data: GraphPart, features: Encoded, adjacency: csr_array
     ) -> Chains:
         learned, found = self.learned, sums.find(data)
-        scores = class_scores(learned["scorer"], scorer_inputs(features, learned["projection"]))
+        x = scorer_inputs(features, learned["rarity"], learned["projection"])
+        scores = class_scores(learned["scorer"], x)
         folds = np.where(found < 0, NO_FOLD, learned["folds"][found])
         disclose = self.neighbors == "labels"
         chains = Chains(scores, adjacency, folds, learned["labels"][found], disclose=disclose)

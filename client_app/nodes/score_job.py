@@ -1,6 +1,6 @@
 """`neighbors=scores` and `labels`: sums of class scores, a blend of them, and then the rounds.
 
-1. `train_scorer`: sites average the two small models whose scores will travel.
+1. `count_columns` and `train_scorer`: sites average the two small models whose scores will travel.
 2. `sum_scores`: one hop an exchange.
 3. `sum_affinity` and `fit_blend`: sites learn how much each hop is worth.
 4. The rounds: the classifier learns from the labels, and from the blend where there are none.
@@ -18,7 +18,7 @@ from client_app.nodes.boundary import audit_edges, bound_addend, owed
 from client_app.nodes.job import NodesJob
 from client_app.nodes.model import NodesModel
 from client_app.nodes.saved_sums import SavedSums
-from fedcore.arrays import Arrays, FloatArray
+from fedcore.arrays import Arrays, FloatArray, under
 from fedcore.data.forms import GraphPart, Split
 from fedcore.nodes import scorer
 from fedcore.nodes.blend import LARGEST_TERM, Blend, blended
@@ -39,31 +39,39 @@ class ScoreSumsJob(NodesJob):
         seed, trains = setup.settings.seed, self.split == Split.TRAIN
         self.folds = scorer.deal_folds(trains, derive_seed(seed, setup.name, "folds"))
         self.known_labels = np.where(trains, self.labels, -1)
+        self.blend = Blend(first_guess(setup.settings.classifier.hops), self.classes)
         columns = self.features.continuous.shape[1]
         projection = scorer.draw_projection(columns, derive_seed(seed, "projection"))
-        self.x = scorer.scorer_inputs(self.features, projection)
-        self.blend = Blend(first_guess(setup.settings.classifier.hops), self.classes)
-        self.learned: Arrays = {
-            "projection": projection,
-            "scorer": np.zeros((scorer.FOLDS, self.x.shape[1], self.classes), np.float32),
-        }
+        self.learned: Arrays = {"projection": projection}
+        # A score is at most 1, so no term is larger than the number of edges to one far end.
+        self.own_limit = float(np.diff(self.adjacency.indptr)[self.own :].max(initial=0))
         self.limit = 0.0
         self.hops_done = 0
         self.joined = False
-        far_degrees = np.diff(self.adjacency.indptr)[self.own :]
-        self.own_limit = float(far_degrees.max(initial=0))
+
+    def count_columns(self, inbox: Inbox) -> Outbox:
+        if 0 < self.setup.schema.width <= 2 * scorer.FOLDS * (self.classes - 1):
+            self.setup.warn(
+                "With so few feature columns, an adjacent site can estimate a node's features "
+                "from its scores. neighbors=none sends no scores."
+            )
+        return Outbox(addend=bound_addend([self.own_limit, *scorer.column_counts(self.features)]))
 
     def train_scorer(self, inbox: Inbox) -> Outbox:
-        start = previous = self.learned["scorer"]
-        if inbox.weights is not None:
-            start = scorer.look_ahead(self._keep_scorer(inbox.weights), previous)
+        if inbox.total is not None:
+            self.limit = max(float(inbox.total[0]), 1)
+            self.learned["rarity"] = scorer.rarity(inbox.total[1:], self.setup.federation["nodes"])
+            shape = (scorer.FOLDS, self.x.shape[1], self.classes)
+            start = self.learned["scorer"] = np.zeros(shape, np.float32)
+        else:
+            previous = self.learned["scorer"]
+            start = scorer.look_ahead(self._keep_scorer(inbox), previous)
         trained = scorer.train_scorer(start, self.x, self.known_labels, self.folds)
-        return Outbox(weights=trained.ravel(), addend=bound_addend(self.own_limit))
+        return Outbox(weights=trained.ravel())
 
     def sum_scores(self, inbox: Inbox) -> Outbox:
         if inbox.neighbors is None:
-            self._keep_scorer(owed(inbox.weights))
-            self.limit = max(float(owed(inbox.total)[0]), 1)
+            self._keep_scorer(inbox)
         counts = self._complete_hop(inbox)
         rows = NeighborRows(self.chains.terms(), self.limit, self.own_limit, STEP, signed=False)
         return Outbox(counts=counts, neighbors=rows)
@@ -91,14 +99,20 @@ class ScoreSumsJob(NodesJob):
     def state(self) -> Arrays:
         progress = np.array([self.limit, self.hops_done, self.joined])
         blend = np.stack([self.blend.weights, self.blend.direction])
-        return super().state() | self.learned | {"progress": progress, "search": blend}
+        learned = {f"learned.{name}": array for name, array in self.learned.items()}
+        return super().state() | learned | {"progress": progress, "search": blend}
 
     def restore(self, state: Arrays) -> None:
         super().restore(state)
-        self.learned = {n: state[n] for n in ("projection", "scorer", "affinity") if n in state}
+        self.learned = under("learned.", state)
         limit, hops_done, joined = state["progress"]
         self.limit, self.hops_done, self.joined = float(limit), int(hops_done), bool(joined)
         self.blend.weights, self.blend.direction = state["search"].copy()
+
+    @cached_property
+    def x(self) -> csr_array:
+        learned = self.learned
+        return scorer.scorer_inputs(self.features, learned["rarity"], learned["projection"])
 
     @cached_property
     def chains(self) -> Chains:
@@ -117,8 +131,9 @@ class ScoreSumsJob(NodesJob):
         network = self._predict() if self.joined else None
         return gather(self.chains, self.learned["affinity"], network)
 
-    def _keep_scorer(self, average: FloatArray) -> FloatArray:
-        self.learned["scorer"] = average.astype(np.float32).reshape(self.learned["scorer"].shape)
+    def _keep_scorer(self, inbox: Inbox) -> FloatArray:
+        average = owed(inbox.weights).astype(np.float32)
+        self.learned["scorer"] = average.reshape(self.learned["scorer"].shape)
         return self.learned["scorer"]
 
     def _complete_hop(self, inbox: Inbox) -> dict[str, int]:

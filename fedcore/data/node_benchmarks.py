@@ -1,6 +1,7 @@
 """The named graphs for `task=nodes`, dealt out to simulated sites."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,13 @@ from fedcore.data.nodes_example import generate_graph
 from fedcore.data.partition import WholeGraph, deal, simple_adjacency
 from fedcore.errors import SettingsError
 
-EXAMPLE = "example"
+# The embedded example, and the same nodes with edges that mislead, say nothing, or are absent.
+GENERATED: dict[str, Callable[[int], WholeGraph]] = {
+    "example": generate_graph,
+    "example-unlike": partial(generate_graph, alike=0.05),
+    "example-random": partial(generate_graph, alike=0.25),
+    "example-edgeless": partial(generate_graph, edges=0),
+}
 EXAMPLE_SITES = 4
 BENCHMARK_SITES = 10
 
@@ -42,12 +49,12 @@ SOURCES = {
     "CS": Source("Coauthor", "CS", f"ms_academic_cs.npz {SHCHUR}"),
     "Physics": Source("Coauthor", "Physics", f"ms_academic_phy.npz {SHCHUR}"),
 }
-NAMES = (EXAMPLE, *SOURCES)
+NAMES = (*GENERATED, *SOURCES)
 
 
 def default_sites(name: str) -> int:
     """Return how many sites `name` is dealt out to unless the run says otherwise."""
-    return EXAMPLE_SITES if _known_name(name) == EXAMPLE else BENCHMARK_SITES
+    return EXAMPLE_SITES if _known_name(name) in GENERATED else BENCHMARK_SITES
 
 
 def check_sites(name: str, sites: int) -> None:
@@ -60,7 +67,7 @@ def load_site(
 ) -> tuple[str, GraphPart]:
     """Return the name of site `index`, and its own nodes with the edges that touch them."""
     name = _known_name(name)
-    graph = generate_graph(seed) if name == EXAMPLE else load_graph(name, root)
+    graph = GENERATED[name](seed) if name in GENERATED else load_graph(name, root)
     site = f"site-{index:0{len(str(sites - 1))}}"
     return site, deal(graph, index, sites, dirichlet_beta, seed)
 

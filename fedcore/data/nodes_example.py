@@ -26,15 +26,14 @@ def generate_graph(
     rng = np.random.default_rng(derive_seed(seed, "nodes example"))
     labels = np.arange(nodes) % classes
 
-    source = rng.integers(nodes, size=edges)
-    shift = np.where(rng.random(edges) < alike, 0, rng.integers(1, classes, size=edges))
-    target = rng.integers(nodes // classes, size=edges) * classes + (source + shift) % classes
-
     writer = np.repeat(np.arange(nodes), WORDS_PER_NODE)
     on_topic = rng.integers(words // classes, size=len(writer)) * classes + labels[writer]
     any_word = rng.integers(words, size=len(writer))
     word = np.where(rng.random(len(writer)) < ON_TOPIC, on_topic, any_word)
     used = csr_array((np.ones(len(word), bool), (writer, word)), shape=(nodes, words))
 
+    source = rng.integers(nodes, size=edges)
+    shift = np.where(rng.random(edges) < alike, 0, rng.integers(1, classes, size=edges))
+    target = rng.integers(nodes // classes, size=edges) * classes + (source + shift) % classes
     adjacency = simple_adjacency(np.stack([source, target]), nodes)
     return WholeGraph(adjacency, labels, indicators=used.astype(np.float32))

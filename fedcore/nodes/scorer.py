@@ -5,7 +5,7 @@ regressions that ignore edges, so a label cannot reach a score through a neighbo
 """
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 from scipy.special import softmax
 
 from fedcore.arrays import BoolArray, FloatArray, IntArray
@@ -15,6 +15,7 @@ from fedcore.nodes.graph import divide_rows, side_by_side
 FOLDS = 2
 NO_FOLD = -1
 RANDOM_UNITS = 64
+RARITY_POWER = 1
 LOCAL_STEPS = 15
 LEARNING_RATE = 8.0
 WEIGHT_DECAY = 1e-4
@@ -38,9 +39,19 @@ def draw_projection(columns: int, seed: int) -> FloatArray:
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
 
 
-def scorer_inputs(features: Encoded, projection: FloatArray) -> csr_array:
+def column_counts(features: Encoded) -> IntArray:
+    """Return how many of the site's nodes have each discrete feature."""
+    return np.bincount(features.discrete.indices, minlength=features.discrete.shape[1])
+
+
+def rarity(counts: FloatArray, nodes: int) -> FloatArray:
+    """Return each discrete feature's inverse document frequency over the whole federation."""
+    return np.log1p(nodes / (counts + 1)).astype(np.float32) ** RARITY_POWER
+
+
+def scorer_inputs(features: Encoded, rarity: FloatArray, projection: FloatArray) -> csr_array:
     """Return rows whose blocks have about unit length, so that one step size suits any data."""
-    discrete, continuous = features
+    discrete, continuous = features.discrete @ diags_array(rarity), features.continuous
     lengths = np.sqrt(discrete.multiply(discrete).sum(axis=1))
     continuous = continuous / np.sqrt(max(continuous.shape[1], 1))
     curves = np.cos(continuous @ projection[1:] + np.pi * projection[0]) * np.sqrt(2 / RANDOM_UNITS)

@@ -24,6 +24,7 @@ def steps(settings: Settings) -> list[Step]:
     if settings.neighbors not in SCORE_SUMS:
         return [*rounds, close]
     return [
+        *_for_everyone("count_columns"),
         *_for_everyone("train_scorer", settings.classifier.scorer_steps),
         *_for_everyone("sum_scores", settings.classifier.hops),
         *_for_everyone("sum_affinity"),

@@ -1,0 +1,95 @@
+"""What a site can work out from the neighbor sums that it decrypts."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fedcore.data.forms import Categories, Split
+from fedcore.data.nodes_example import generate_graph
+from fedcore.data.partition import deal, random_split
+from fedcore.nodes.score_sums import Chains
+from fedcore.nodes.scorer import FOLDS
+
+CLASSES = 4
+
+
+def split_up(whole, sites):
+    return [deal(whole, index, sites, 10000, seed=0) for index in range(sites)]
+
+
+def relabelled(part, nodes):
+    codes = part.labels.codes.copy()
+    codes[nodes] = (codes[nodes] + 1) % CLASSES
+    return replace(part, labels=Categories(codes, part.labels.values))
+
+
+def solve_for_far_ends(whole, part, sums, columns):
+    """Return the far ends whose rows the site's own edges pin down, and those rows."""
+    own, far = part.node_ids.astype(int), part.far_names.astype(int)
+    equations = whole.adjacency[own][:, far].toarray().astype(float)
+    inverse = np.linalg.solve(equations.T @ equations + 1e-9 * np.eye(len(far)), equations.T)
+    solved = np.isclose((inverse * equations.T).sum(axis=1), 1, atol=1e-4)
+    return far[solved], (inverse @ sums[: len(own), columns])[solved]
+
+
+def test_least_squares_recovers_feature_rows_from_feature_sums(federate):
+    whole = generate_graph(0, nodes=400, edges=500)
+    parts = split_up(whole, 2)
+    run = federate(parts, {"neighbors": "features-2hop", "encrypt": True, "rounds": 1})
+    nodes, rows = solve_for_far_ends(whole, parts[0], run.received[0][0].toarray(), slice(-2))
+    assert len(nodes) > 0.25 * len(parts[1].node_ids)
+    np.testing.assert_allclose(rows, whole.indicators[nodes].toarray(), atol=1e-3)
+
+
+@pytest.mark.parametrize(("neighbors", "leaks"), [("scores", False), ("labels", True)])
+def test_sums_show_training_labels_no_better_than_other_nodes_labels(federate, neighbors, leaks):
+    """Labels are random here, so nothing but a leak can beat chance, in any hop."""
+    whole = generate_graph(0, nodes=2400, edges=2400, words=2048)
+    whole = replace(whole, labels=np.random.default_rng(0).integers(CLASSES, size=2400))
+    parts, trains = split_up(whole, 2), random_split(2400, seed=0) == Split.TRAIN
+    run = federate(parts, {"neighbors": neighbors, "rounds": 1})
+    for hop in range(3):
+        found = [
+            solve_for_far_ends(whole, part, received[hop], slice(-1))
+            for part, received in zip(parts, run.received, strict=True)
+        ]
+        nodes, rows = map(np.concatenate, zip(*found, strict=True))
+        scores = rows.reshape(-1, FOLDS, CLASSES).sum(axis=1)
+        right = (scores / scores.mean(axis=0)).argmax(axis=1) == whole.labels[nodes]
+        assert trains[nodes].sum() > 100
+        advantage = right[trains[nodes]].mean() - right[~trains[nodes]].mean()
+        assert advantage > 0.6 if leaks else advantage < 0.08
+
+
+def test_nothing_that_a_node_sends_in_any_hop_depends_on_its_label(federate, monkeypatch):
+    spoken, terms = [], Chains.terms
+    monkeypatch.setattr(Chains, "terms", lambda self: spoken.append(self) or terms(self))
+
+    def sent_by_first_site(parts):
+        spoken.clear()
+        federate(parts, {"rounds": 1})
+        chains = spoken[0]
+        hops, rows = chains.hops, []
+        for done in range(1, len(hops)):
+            chains.hops = hops[:done]
+            rows.append(chains.spoken())
+        return np.stack(rows, axis=1), chains.folds
+
+    parts = split_up(generate_graph(0, nodes=300, edges=900), 2)
+    before, folds = sent_by_first_site(parts)
+    assert before.shape[1] == 3
+    for fold in range(FOLDS):
+        members = folds == fold
+        after, _ = sent_by_first_site([relabelled(parts[0], members), parts[1]])
+        np.testing.assert_array_equal(after[members], before[members])
+        assert np.abs(after - before)[~members].max() > 0.05
+
+
+@pytest.mark.parametrize("neighbors", ["scores", "labels", "features-2hop", "none"])
+def test_changing_test_labels_changes_no_prediction(federate, neighbors):
+    parts = split_up(generate_graph(0, nodes=300, edges=900), 2)
+    changed = [relabelled(part, part.split == Split.TEST) for part in parts]
+    first, second = (federate(each, {"neighbors": neighbors}) for each in (parts, changed))
+    assert all(a.equals(b) for a, b in zip(first.tables, second.tables, strict=True))
+    assert first.metrics["accuracy"] > second.metrics["accuracy"] + 0.2
