@@ -12,7 +12,7 @@ from fedcore.data.nodes_example import generate_graph
 from fedcore.weights import flat_weights, load_flat_weights
 
 TOLERANCE = 2e-3
-TIMED_ROUNDS = 5
+TIMED_ROUNDS = 3
 # Name: nodes, edges, feature columns and sites.
 SIZES = {
     "Cora": (2708, 5278, 1433, 10),
@@ -22,12 +22,15 @@ SIZES = {
 
 
 def main(device: torch.device) -> None:
-    compare_with_cpu(device)
-    check_no_waiting(device)
-    time_rounds(device)
+    """Eager execution comes first, so that its figures are there even if recording fails."""
+    for eager in (True, False):
+        print(f"\n### {'Eager' if eager else 'Recorded, as in a run'}\n")
+        compare_with_cpu(device, eager)
+        check_no_waiting(device, eager)
+        time_rounds(device, eager)
 
 
-def compare_with_cpu(device: torch.device) -> None:
+def compare_with_cpu(device: torch.device, eager: bool) -> None:
     """Dropout is off, because its random draws differ between devices."""
     print("| Network | Quantity | Relative difference from the CPU |\n|---|---|---|")
     whole, steady = generate_graph(0), replace(PAPER, dropout=0)
@@ -40,7 +43,7 @@ def compare_with_cpu(device: torch.device) -> None:
     differences = []
     for name, (architecture, options) in cases.items():
         found, expected = (
-            _quantities(TunedSite(whole, architecture, where, sites=2, **options))
+            _quantities(TunedSite(whole, architecture, where, sites=2, eager=eager, **options))
             for where in (device, torch.device("cpu"))
         )
         for quantity, values in expected.items():
@@ -50,12 +53,12 @@ def compare_with_cpu(device: torch.device) -> None:
         raise AssertionError(f"A difference is above {TOLERANCE}.")
 
 
-def check_no_waiting(device: torch.device) -> None:
+def check_no_waiting(device: torch.device, eager: bool) -> None:
     if device.type != "cuda":
         print("\nWaiting is not checked: only a GPU can be waited for.\n")
         return
-    site = TunedSite(generate_graph(0), PAPER, device, summed=True)
-    play_round(site)  # the first records the step
+    site = TunedSite(generate_graph(0), PAPER, device, summed=True, eager=eager)
+    play_round(site)  # the first builds what the others reuse
     torch.cuda.set_sync_debug_mode("error")
     try:
         site.predict()
@@ -65,13 +68,13 @@ def check_no_waiting(device: torch.device) -> None:
     print("\nNeither evaluation nor a round's steps wait for the device.\n")
 
 
-def time_rounds(device: torch.device) -> None:
+def time_rounds(device: torch.device, eager: bool) -> None:
     print("| A site's round, like | Reference | Trellis | Ratio |\n|---|---|---|---|")
     for name, (nodes, edges, words, sites) in SIZES.items():
         if device.type != "cuda" and sites == 1:
             continue  # this one takes minutes on a CPU
         whole = generate_graph(0, nodes, edges, classes=7, words=words)
-        site = TunedSite(whole, PAPER, device, summed=sites > 1, sites=sites)
+        site = TunedSite(whole, PAPER, device, summed=sites > 1, sites=sites, eager=eager)
         plain, tuned = _seconds(site.reference()), _seconds(site)
         print(f"| {name} | {plain * 1e3:.1f} ms | {tuned * 1e3:.1f} ms | {plain / tuned:.1f}x |")
 

@@ -1,5 +1,7 @@
 """One site's round in `task=nodes`, with no federation around it, and its reference."""
 
+from functools import partial
+
 import numpy as np
 import torch
 
@@ -7,7 +9,7 @@ from benchmarks.references.gfl_sar import ReferenceSite
 from fedcore.data.forms import Split
 from fedcore.data.partition import WholeGraph, dirichlet_partition, random_split
 from fedcore.nodes.architecture import Architecture, Schedule
-from fedcore.nodes.classifier import build_network, predictor
+from fedcore.nodes.classifier import build_network, predict, predictor
 from fedcore.nodes.feature_sums import feature_terms, summed_view
 from fedcore.nodes.graph import Graph, View
 from fedcore.nodes.trainer import Trainer, label_targets
@@ -18,7 +20,10 @@ SCHEDULE = Schedule("adam", learning_rate=0.01, weight_decay=5e-4, local_steps=3
 
 
 class TunedSite:
-    """Site `index` of `sites`. With `summed` it sees what `features-2hop` would give it."""
+    """Site `index` of `sites`. With `summed` it sees what `features-2hop` would give it.
+
+    With `eager` it replays no recording on a GPU.
+    """
 
     def __init__(
         self,
@@ -31,6 +36,7 @@ class TunedSite:
         index: int = 0,
         schedule: Schedule = SCHEDULE,
         proximal_mu: float = 0,
+        eager: bool = False,
     ) -> None:
         own = np.flatnonzero(dirichlet_partition(whole.labels, sites, 10000, seed=0) == index)
         self.labels = whole.labels[own]
@@ -41,8 +47,10 @@ class TunedSite:
         self.network = build_network(view.x.shape[1], classes, architecture, seed=0).to(device)
         self.graph = Graph(view, architecture.heads, device)
         targets = label_targets(self.labels, self.trains, classes)
-        self.train = Trainer(self.network, self.graph, targets, schedule, proximal_mu).train
-        self.predict = predictor(self.network, self.graph, len(own))
+        trainer = Trainer(self.network, self.graph, targets, schedule, proximal_mu)
+        self.train = trainer.eager_round if eager else trainer.train
+        arguments = self.network, self.graph, len(own)
+        self.predict = partial(predict, *arguments) if eager else predictor(*arguments)
 
     def reference(self) -> ReferenceSite:
         graph = self.graph

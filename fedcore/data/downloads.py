@@ -1,7 +1,8 @@
 """Open a benchmark with PyG, which downloads and unpacks it the first time."""
 
+import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 
 import aiohttp
@@ -15,7 +16,8 @@ def fetching(name: str, raw: Path, files: str) -> Iterator[None]:
     """Let one process at a time load `name`, whose `files` PyG keeps in the folder `raw`."""
     try:
         raw.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(raw.parent / ".lock"):
+        # PyG reports its progress on stderr, which would end up in the run's log.
+        with FileLock(raw.parent / ".lock"), redirect_stderr(io.StringIO()):
             yield
     except (OSError, aiohttp.ClientError) as error:
         raise DataError(

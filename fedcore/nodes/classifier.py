@@ -11,8 +11,8 @@ from fedcore.nodes.architecture import Architecture
 from fedcore.nodes.arr import Arr
 from fedcore.nodes.branch import Branch, glorot
 from fedcore.nodes.graph import Graph
-from fedcore.nodes.recording import record
 from fedcore.nodes.sia import Sia
+from fedcore.recording import record
 from fedcore.weights import initialized_from
 
 

@@ -11,7 +11,7 @@ from torch.optim.adam import adam
 from fedcore.arrays import FloatArray, IntArray
 from fedcore.nodes.architecture import Schedule
 from fedcore.nodes.graph import Graph
-from fedcore.nodes.recording import record
+from fedcore.recording import record
 
 Update = Callable[[list[Tensor]], None]
 
@@ -47,17 +47,18 @@ class Trainer:
 
     def train(self) -> Tensor:
         """Take a round's steps, and return their mean loss without waiting for the device."""
-        return self._recorded_round() if self.graph.device.type == "cuda" else self._round()
+        return self._recorded_round() if self.graph.device.type == "cuda" else self.eager_round()
 
     @cached_property
     def _recorded_round(self) -> Callable[[], Tensor]:
         start = [weight.clone() for weight in self.weights]
-        replay = record(self._round)
+        replay = record(self.eager_round)
         for weight, value in zip(self.weights, start, strict=True):
             weight.copy_(value)
         return replay
 
-    def _round(self) -> Tensor:
+    def eager_round(self) -> Tensor:
+        """Do what `train` does, launching each kernel by itself."""
         self.network.train()
         start = [weight.clone() for weight in self.weights] if self.proximal_mu else []
         update = self._sgd if self.schedule.optimizer == "sgd" else self._fresh_adam()
