@@ -1,4 +1,4 @@
-"""Make the coordinator's TLS certificate, and the keys with which SuperNodes identify themselves."""
+"""Make the coordinator's TLS certificate, and the keys that identify SuperNodes."""
 
 import ipaddress
 import secrets

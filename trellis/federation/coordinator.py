@@ -40,10 +40,10 @@ def start_superlink(supervisor: Supervisor, kit: CoordinatorKit) -> SuperLink:
     keys = {name: read_site_key(path) for name, path in kit.site_keys().items()}
     if len(set(keys.values())) < len(keys):
         raise StorageError(f"Two files in {kit.folder / 'sites'} hold the same key.")
-    find_nginx()
     _check_expiry(kit)
     _check_port(kit.address.port, "Stop what uses it.")
     _check_port(kit.superlink_port, "Stop what uses it, or change superlink-port in kit.json.")
+    find_nginx()
 
     link = SuperLink(kit.superlink_port, kit.authority)
     tls: Command = [
@@ -51,9 +51,18 @@ def start_superlink(supervisor: Supervisor, kit: CoordinatorKit) -> SuperLink:
         *("--ssl-certfile", kit.certificate),
         *("--ssl-keyfile", kit.key),
     ]
-    link.start(supervisor, ["--enable-supernode-auth", *tls], pass_on)
+    link.start(supervisor, ["--enable-supernode-auth", *tls], _hear)
     link.register(keys)
     return link
+
+
+def _hear(line: str) -> None:
+    if "[/v1/fleet/activate-node]" not in line:
+        pass_on(line)
+    elif "No SuperNode found" in line:
+        log.warning("Refused a SuperNode whose key is not in this kit.")
+    else:
+        log.warning("Refused a SuperNode whose site still counts as connected.")
 
 
 def _comings_and_goings(supervisor: Supervisor, link: SuperLink) -> Iterator[str]:

@@ -11,6 +11,7 @@ from fedcore.errors import RunError, StorageError
 from trellis.federation.kits import SiteKit
 
 TIMEOUT_SECONDS = 5
+PROTOBUF = {"content-type": "application/protobuf"}
 # The SuperLink refuses a signature that is 5 s early or 305 s late. This leaves a margin.
 MOST_SECONDS_AHEAD = 3
 MOST_SECONDS_BEHIND = 240
@@ -28,7 +29,7 @@ def check_connection(kit: SiteKit) -> None:
     sent = time.time()
     try:
         url = f"https://{kit.address}/v1/fleet/get-run"
-        answer = httpx.post(url, verify=trust, timeout=TIMEOUT_SECONDS)
+        answer = httpx.post(url, headers=PROTOBUF, verify=trust, timeout=TIMEOUT_SECONDS)
     except httpx.HTTPError as error:
         raise RunError(_explain(error, kit)) from error
     if answer.is_server_error or "date" not in answer.headers:

@@ -1,6 +1,5 @@
 """Start Flower's SuperNode from a kit, and keep of its log what a site's owner needs."""
 
-import json
 import re
 from collections.abc import Mapping
 
@@ -64,5 +63,5 @@ def supernode_command(kit: SiteKit, node_config: Mapping[str, str]) -> Command:
 
 def _quote(text: str) -> str:
     """Write a TOML string with no quote inside: Flower cuts at the first, even if escaped."""
-    escaped = json.dumps(text, ensure_ascii=False)[1:-1].replace('\\"', "\\u0022")
+    escaped = re.sub(r'["\\\x00-\x1f\x7f]', lambda match: f"\\u{ord(match[0]):04x}", text)
     return f'"{escaped}"'

@@ -18,7 +18,7 @@ NO_REPORTING = {
 
 def keep_loopback_direct() -> None:
     """Flower's HTTP client obeys `https_proxy` even for 127.0.0.1, unless `no_proxy` lists it."""
-    listed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""  # noqa: SIM112
+    listed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
     if listed != "*" and LOOPBACK not in listed.split(","):
         os.environ["no_proxy"] = f"{listed},{LOOPBACK}".lstrip(",")
 

@@ -83,14 +83,13 @@ def run_app(supervisor: Supervisor, link: SuperLink, app: Path, options: Command
 
 
 def plain(line: str) -> str:
-    """Return a line of Flower's output without its decoration; empty if it is only chatter."""
-    line = ACTOR_PREFIX.sub("", COLOR.sub("", line))
-    return "" if CHATTER.match(line) else line
+    """Return a line of Flower's output without its decoration."""
+    return ACTOR_PREFIX.sub("", COLOR.sub("", line))
 
 
 def pass_on(line: str) -> None:
     """Log a line that another program printed."""
-    if text := plain(line):
+    if not CHATTER.match(text := plain(line)):
         log.info("%s", text)
 
 

@@ -1,0 +1,250 @@
+"""A real coordinator and three sites, each on a machine of its own. All tests share them."""
+
+import json
+import shutil
+import signal
+import sys
+
+import pytest
+
+import trellis
+from benchmarks.example_folders import write_example
+from fedcore.errors import RunError
+from tests.deployment.machines import HUB, Machine
+from tests.deployment.programs import as_flags, can_make_namespaces, figures, rounds_done
+from trellis.federation.certificates import new_site_identity
+from trellis.federation.provision import SUPERLINK_PORT, provision
+from trellis.federation.proxy import find_nginx
+
+SITES = ["a", "b", "c"]
+PORT = 8443
+TABLES = {"anomaly": "scores.csv", "nodes": "predictions.csv"}
+COMMON = {"seed": 100, "quorum": 1.0, "pages": False}
+JOBS = {
+    "anomaly": COMMON | {"task": "anomaly", "rounds": 4},
+    "nodes": COMMON
+    | {"task": "nodes", "rounds": 2, "classifier.scorer-steps": 1, "classifier.hops": 1},
+}
+# What a site that misuses its kit gets to hear: a status for each URL, or the kind of error.
+KNOCK = """
+import http.client, json, ssl, sys
+trust = ssl.create_default_context(cafile="kit/ca.crt")
+def knock(port, path):
+    connection = http.client.HTTPSConnection(sys.argv[1], port, context=trust, timeout=20)
+    try:
+        connection.request("POST", path, headers={"content-type": "application/protobuf"})
+        return connection.getresponse().status
+    except OSError as error:
+        return type(error).__name__
+print(json.dumps([knock(*door) for door in json.loads(sys.argv[2])]))
+"""
+
+
+class Federation:
+    def __init__(self, folder, machines):
+        self.folder = folder
+        self.machines = machines
+        self.hub = machines["coordinator"]
+        self.coordinator = None
+        self.sites = {}
+        self.task = None
+
+    def start_coordinator(self):
+        self.coordinator = self.hub.trellis("coordinator", "kit")
+        self.coordinator.wait_for_text("Serving at")
+
+    def start_site(self, name):
+        arguments = ["site", "kit", "--data", self.task, "--out", "results"]
+        self.sites[name] = self.machines[name].trellis(*arguments)
+
+    def serve(self, task):
+        """Have every site offer its folder for `task`."""
+        if task != self.task:
+            self.task = task
+            for site in self.sites.values():
+                site.process.terminate()
+            assert not any(site.wait() for site in self.sites.values())
+            for name in SITES:
+                self.start_site(name)
+        for site in self.sites.values():
+            site.wait_for_text("Connected to")
+
+    def run(self, out, *arguments):
+        return self.hub.trellis("run", "--federation", "kit", "--out", out, *arguments)
+
+    def knock(self, name, doors):
+        output = self.machines[name].call(sys.executable, "-c", KNOCK, HUB, json.dumps(doors))
+        return json.loads(output)
+
+    def check_against_local_engine(self, task, run):
+        folders = {name: self.machines[name].disk / task for name in SITES}
+        local = trellis.run(sites=folders, settings=JOBS[task], out=self.folder / f"local-{task}")
+        assert figures(run) == figures(local.folder)
+        for name in SITES:
+            (table,) = self.machines[name].disk.glob(f"results/*/sites/{name}/{TABLES[task]}")
+            assert table.read_text() == (local.folder / "sites" / name / table.name).read_text()
+            assert (table.parent / "model" / "model.safetensors").is_file()
+
+    def check_nothing_of_the_sites_is_at_the_coordinator(self):
+        programs = self.hub.programs
+        self.coordinator.look()
+        assert self.coordinator.scratch
+        folders = [self.hub.disk, *self.coordinator.scratch]
+        files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+        assert any(path.name == "summary.json" for path in files)
+        assert not {path.name for path in files} & {"model.safetensors", *TABLES.values()}
+        for path in files + [program.log for program in programs]:
+            content = path.read_bytes()
+            for secret in (b"ledger-", b"account-", b"wholesaler", b"word-", b"OPENSSH PRIVATE"):
+                assert secret not in content, path
+
+
+@pytest.fixture(scope="module")
+def federation(tmp_path_factory):
+    if not can_make_namespaces():
+        pytest.skip("needs root, iproute2 and util-linux to make network namespaces")
+    try:
+        find_nginx()
+    except RunError:
+        pytest.skip("needs nginx")
+    folder = tmp_path_factory.mktemp("federation")
+    disks = folder / "disks"
+    for task in JOBS:
+        write_example(task, [disks / name / task for name in SITES], seed=100)
+    for kit in provision(f"{HUB}:{PORT}", SITES, folder / "kits"):
+        (disks / kit.name).mkdir(exist_ok=True)
+        kit.rename(disks / kit.name / "kit")
+    # A stranger has all that is public in a kit, and a key of its own.
+    shutil.copytree(disks / "a", disks / "stranger")
+    (disks / "stranger" / "kit" / "site.key").write_bytes(new_site_identity().key)
+
+    machines = {}
+    try:
+        for name in ["coordinator", *SITES, "stranger"]:
+            machines[name] = Machine(name, disks, folder)
+        hub, *others = machines.values()
+        hub.become_hub()
+        for number, machine in enumerate(others, start=2):
+            hub.connect(machine, number)
+        federation = Federation(folder, machines)
+        federation.start_coordinator()
+        yield federation
+    finally:
+        for machine in machines.values():
+            machine.switch_off()
+
+
+def test_each_machine_sees_only_its_own_folder(federation):
+    for name in SITES:
+        machine = federation.machines[name]
+        assert set(machine.call("ls").split()) <= {"anomaly", "nodes", "kit", "results"}
+        assert json.loads(machine.call("cat", machine.home / "kit" / "kit.json"))["name"] == name
+    assert "anomaly" not in federation.hub.call("ls", "-R")
+
+
+def test_sites_cannot_reach_the_control_api(federation):
+    control = "/v1/control/list-runs"
+    doors = {
+        (PORT, control): 403,
+        (PORT, f"/{control}"): 403,
+        (PORT, "/v1/fleet/../control/list-runs"): 403,
+        (PORT, "/v1/fleet/%2e%2e/control/list-runs"): 403,
+        (PORT, "/v1/fleet/register-node"): 403,
+        (PORT, "/v1/runtime/acquire-task"): 403,
+        (PORT, "/health"): 403,
+        (SUPERLINK_PORT, control): "ConnectionRefusedError",
+        # These are passed on, and then refused for want of a signature.
+        (PORT, "/v1/fleet/get-run"): 401,
+        (PORT, "/v1/fleet/pull-messages"): 401,
+    }
+    assert federation.knock("a", list(doors)) == list(doors.values())
+    listening = federation.hub.call("ss", "--listening", "--tcp", "--numeric", "--no-header")
+    addresses = {line.split()[3] for line in listening.splitlines()}
+    assert {a for a in addresses if not a.startswith("127.0.0.1:")} == {f"0.0.0.0:{PORT}"}
+
+
+def test_an_unregistered_site_cannot_join(federation):
+    stranger = federation.machines["stranger"].trellis("site", "kit", "--data", "anomaly")
+    stranger.wait_for_text("The coordinator refused a")
+    stranger.process.send_signal(signal.SIGINT)
+    assert stranger.wait() == 0
+    assert "Connected" not in stranger.output
+    assert not stranger.survivors()
+    federation.coordinator.wait_for_text("whose key is not in this kit")
+
+
+def test_nodes_match_the_local_engine(federation):
+    federation.serve("nodes")
+    run = federation.run("run-1", *as_flags(JOBS["nodes"]))
+    assert run.wait() == 0, run.output
+    assert "CKKS-encrypted" in run.output
+    federation.check_against_local_engine("nodes", federation.hub.disk / "run-1")
+    federation.check_nothing_of_the_sites_is_at_the_coordinator()
+
+
+def test_a_failing_site_sends_only_the_kind_of_its_error(federation):
+    federation.serve("nodes")
+    run = federation.run("run-2", "--set=task=nodes", "--set=encrypt=false")
+    assert run.wait() == 1
+    assert "PolicyError" in run.output
+    assert "Traceback" not in run.output
+    detail = next(
+        line
+        for site in federation.sites.values()
+        for line in site.output.splitlines()
+        if "plaintext" in line
+    )
+    assert detail.removeprefix("error: ") not in run.output
+
+
+def test_anomaly_matches_the_local_engine_whatever_is_killed(federation):
+    federation.serve("anomaly")
+    out = federation.hub.disk / "run-3"
+    run = federation.run(out.name, *as_flags(JOBS["anomaly"]))
+
+    run.wait_for(lambda: rounds_done(out) >= 1)
+    federation.sites["a"].member("federation.resident").kill()
+    killed = federation.sites["b"]
+    killed.look()
+    killed.process.kill()
+    assert not killed.survivors(seconds=30)
+    federation.start_site("b")
+
+    run.wait_for(lambda: rounds_done(out) >= 3)
+    federation.coordinator.cut_power()
+    federation.sites["c"].cut_power()
+    assert run.wait() == 1
+    assert "--resume" in run.output
+    assert "The worker stopped" in federation.sites["a"].output
+    assert not (out / "summary.json").exists()
+
+    federation.start_coordinator()
+    federation.start_site("c")
+    resumed = federation.run(out.name, "--resume")
+    assert resumed.wait() == 0, resumed.output
+    assert "CKKS-encrypted" in resumed.output
+    federation.check_against_local_engine("anomaly", out)
+    federation.check_nothing_of_the_sites_is_at_the_coordinator()
+
+
+def test_ctrl_c_stops_the_run_and_sigterm_the_services(federation):
+    for site in federation.sites.values():
+        site.look()
+        site.process.terminate()
+    for site in federation.sites.values():
+        assert site.wait() == 0
+        assert not site.survivors()
+    federation.sites, federation.task = {}, None
+
+    run = federation.run("run-4")
+    run.wait_for_text("starting a run")
+    server_app = federation.coordinator.member("flwr-serverapp")
+    run.process.send_signal(signal.SIGINT)
+    assert run.wait() != 0
+    assert not run.survivors()
+    federation.coordinator.wait_for(lambda: server_app not in federation.coordinator.survivors())
+
+    federation.coordinator.process.terminate()
+    assert federation.coordinator.wait() == 0
+    assert not federation.coordinator.survivors()
+    assert not any(folder.exists() for folder in federation.coordinator.scratch)

@@ -1,0 +1,123 @@
+import json
+import shutil
+import socket
+from datetime import timedelta
+
+import pytest
+
+from fedcore.errors import RunError, SettingsError, StorageError
+from fedcore.settings import resolve
+from trellis.federation import certificates, coordinator
+from trellis.federation.kits import Address, CoordinatorKit, SiteKit
+from trellis.federation.provision import provision
+from trellis.federation.submit import run_federation
+from trellis.flower.supervisor import free_port
+
+
+@pytest.fixture
+def kits(tmp_path):
+    hub = provision(f"127.0.0.1:{free_port()}", ["a", "b"], tmp_path)[0]
+    edit(hub, {"superlink-port": free_port()})
+    return tmp_path
+
+
+def edit(kit, changes):
+    manifest = kit / "kit.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | changes))
+
+
+def test_each_kit_holds_one_secret_that_no_other_has_and_only_its_owner_can_read(kits):
+    files = [path for path in kits.rglob("*") if path.is_file()]
+    secrets = {path: path.read_bytes() for path in files if b"PRIVATE KEY" in path.read_bytes()}
+    assert {str(path.relative_to(kits)) for path in secrets} == {
+        "coordinator/server.key",
+        "a/site.key",
+        "b/site.key",
+    }
+    assert len(set(secrets.values())) == 3
+    assert all(secret.count(b"BEGIN") == 1 for secret in secrets.values())
+    assert not [path for path in [*files, *kits.iterdir()] if path.stat().st_mode & 0o077]
+
+
+def test_kits_work_wherever_they_are_moved(kits):
+    moved = (kits / "a").rename(kits / "some where")
+    kit = SiteKit.open(moved)
+    assert (kit.name, kit.key) == ("a", moved / "site.key")
+    assert list(CoordinatorKit.open(kits / "coordinator").site_keys()) == ["a", "b"]
+
+
+def test_kits_are_never_overwritten(kits):
+    key = (kits / "a" / "site.key").read_bytes()
+    with pytest.raises(SettingsError, match="never overwritten"):
+        provision("127.0.0.1:8443", ["c", "a"], kits)
+    assert (kits / "a" / "site.key").read_bytes() == key
+    assert not (kits / "c").exists()
+
+
+@pytest.mark.parametrize("text", ["hub.example:8443", "192.0.2.1:443", "[2001:db8::1]:8443"])
+def test_an_address_comes_back_as_typed(text, tmp_path):
+    assert str(SiteKit.open(provision(text, ["a"], tmp_path)[1]).address) == text
+
+
+@pytest.mark.parametrize(
+    "text", ["hub", "hub:", ":80", "hub:0", "hub:65536", "https://hub:1", "hub;x:1", "[1:2]:3"]
+)
+def test_a_malformed_address_is_refused(text):
+    with pytest.raises(SettingsError, match="HOST:PORT"):
+        Address.parse(text)
+
+
+@pytest.mark.parametrize(
+    "sites", [[], [""], ["../a"], ["a b"], ["a\n"], ["a", "A"], ["coordinator"], ["x" * 65]]
+)
+def test_names_that_cannot_be_folders_are_refused(sites, tmp_path):
+    with pytest.raises(SettingsError):
+        provision("127.0.0.1:8443", sites, tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda kit: edit(kit, {"version": 2}), "format version 2"),
+        (lambda kit: edit(kit, {"kind": "coordinator kit"}), "is a coordinator kit"),
+        (lambda kit: edit(kit, {"name": None}), "lacks a valid 'name'"),
+        (lambda kit: (kit / "kit.json").write_text("[1]"), "is not a kit"),
+        (lambda kit: (kit / "kit.json").unlink(), "is not a kit"),
+        (lambda kit: (kit / "ca.crt").unlink(), "ca.crt is missing"),
+        (lambda kit: (kit / "site.key").chmod(0o644), "chmod 600"),
+    ],
+)
+def test_a_damaged_kit_is_explained(kits, damage, message):
+    damage(kits / "a")
+    with pytest.raises(StorageError, match=message):
+        SiteKit.open(kits / "a")
+
+
+def test_the_coordinator_refuses_bad_site_keys(kits):
+    keys = kits / "coordinator" / "sites"
+    shutil.copy(keys / "a.pub", keys / "c.pub")
+    with pytest.raises(StorageError, match="the same key"):
+        coordinator.serve(kits / "coordinator")
+    (keys / "c.pub").write_text("nonsense")
+    with pytest.raises(StorageError, match=r"c\.pub is not a public key"):
+        coordinator.serve(kits / "coordinator")
+
+
+def test_the_coordinator_refuses_an_expired_certificate(tmp_path, monkeypatch):
+    monkeypatch.setattr(certificates, "LIFETIME", timedelta(days=-1))
+    with pytest.raises(StorageError, match="certificate expired"):
+        coordinator.serve(provision("127.0.0.1:8443", ["a"], tmp_path)[0])
+
+
+def test_the_coordinator_refuses_a_port_in_use(kits):
+    port = CoordinatorKit.open(kits / "coordinator").superlink_port
+    with socket.create_server(("127.0.0.1", port)), pytest.raises(RunError, match="is in use"):
+        coordinator.serve(kits / "coordinator")
+
+
+def test_a_run_needs_a_coordinator_and_its_sites(kits):
+    with pytest.raises(RunError, match="Start `trellis coordinator"):
+        run_federation(resolve({}), kits / "coordinator")
+    with pytest.raises(SettingsError, match="c: not in this federation"):
+        run_federation(resolve({"site-names": ["a", "c"]}), kits / "coordinator")
