@@ -21,11 +21,11 @@ def handle(packed: bytes, node_config: Mapping[str, Any]) -> bytes:
     site = None
     public = False
     try:
-        request = Request.unpack(packed)
-        if request.version != code_version():
+        if (version := Request.version_of(packed)) != code_version():
             raise VersionError(
-                f"The coordinator runs Trellis {request.version}, and this site {code_version()}."
+                f"The coordinator runs Trellis {version}, and this site {code_version()}."
             )
+        request = Request.unpack(packed)
         settings = Settings.model_validate_json(request.settings)
         public = not has_own_data(settings, node_config)
         site = _find_site(request.run, settings, node_config)

@@ -35,7 +35,7 @@ class Shelf:
 
     def discard(self, prefix: str, keep: set[str]) -> None:
         """Remove the entries whose names start with `prefix`, except those in `keep`."""
-        for path in self.folder.glob(f"{prefix}*.safetensors"):
+        for path in self.folder.glob(f"{prefix}*"):
             if path.stem not in keep:
                 path.unlink()
 

@@ -88,6 +88,11 @@ class Request(Packed):
     deliver_best: bool = False
     mail: Mail = Mail()
 
+    @staticmethod
+    def version_of(packed: bytes) -> str:
+        """Read the version alone, since another release's other fields may not validate."""
+        return str(msgpack.unpackb(packed)["version"])
+
 
 class Hello(Packed):
     counts: dict[Text, Annotated[int, Field(ge=0)]]

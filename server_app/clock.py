@@ -1,5 +1,6 @@
 """Every wait has a deadline, and says who it is waiting for."""
 
+import math
 import time
 from collections.abc import Iterable
 
@@ -7,11 +8,11 @@ from fedcore.log import log
 from server_app.wording import list_names
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.1
-FIRST_NOTICE_SECONDS = 15
+FIRST_NOTICE_SECONDS = 10
 
 
 class Wait:
-    def __init__(self, what: str, deadline: float) -> None:
+    def __init__(self, what: str, deadline: float = math.inf) -> None:
         self.what = what
         self.deadline = deadline
         self.start = time.monotonic()

@@ -11,7 +11,7 @@ from fedcore.version import code_version
 from server_app.clock import Wait
 from server_app.roster import Roster
 from server_app.state import Member, RunState
-from server_app.wording import explain, list_names
+from server_app.wording import UNNAMED, explain, list_names
 
 # Where nothing says how many sites there are, those that connect within this time take part.
 SETTLE_SECONDS = 10
@@ -75,7 +75,7 @@ class Reception:
         return [] if settled else ["the sites"]
 
     def _admit(self, node: int, reply: Reply) -> None:
-        site = reply.site or "A site"
+        site = reply.site or UNNAMED
         if self.state.members:
             self._take_back(node, site, reply)
         elif reply.failure:

@@ -6,12 +6,20 @@ from collections.abc import Callable, Iterable, Iterator
 from flwr.app import Message, MessageType, Metadata
 from flwr.serverapp import Grid
 
-from fedcore.messages import Reply, Request
+from fedcore.messages import Failure, Reply, Request
 from fedcore.records import from_record, to_record
 
 COORDINATOR_NODE_ID = 1
 MESSAGE_LIFETIME_SECONDS = 12 * 3600
 GREET_AGAIN_SECONDS = 5
+
+
+def read_reply(message: Message) -> Reply:
+    """A reply that does not validate is that site's failure, and not the run's."""
+    try:
+        return Reply.unpack(from_record(message.content))
+    except ValueError:
+        return Reply(failure=Failure(kind="DamagedError"))
 
 
 class Roster:
@@ -67,7 +75,7 @@ class Roster:
             if (node := self.greeted.pop(replied_to, None)) is not None:
                 self.resting[node] = time.monotonic() + GREET_AGAIN_SECONDS
                 if not message.has_error():
-                    self.admit(node, Reply.unpack(from_record(message.content)))
+                    self.admit(node, read_reply(message))
             elif (node := self.asked.pop(replied_to, None)) is not None:
                 if message.has_error():
                     self.forget(node)

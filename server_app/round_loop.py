@@ -10,7 +10,7 @@ from flwr.serverapp.strategy import Result, Strategy
 from fedcore.errors import RunError
 from fedcore.log import log
 from fedcore.measures import combine
-from fedcore.messages import CLOSE, Opening, Reply
+from fedcore.messages import CLOSE, Opening
 from fedcore.records import from_record
 from server_app import opening, round_log
 from server_app.bookkeeping import Bookkeeper
@@ -20,6 +20,7 @@ from server_app.groupings import Everyone
 from server_app.phases.plan import plan
 from server_app.phases.step import Step
 from server_app.reception import Reception
+from server_app.roster import read_reply
 from server_app.state import Best
 from server_app.wording import explain, list_names
 
@@ -72,10 +73,9 @@ class RoundLoop(Strategy):
     def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> tuple[None, None]:
         """Add the replies that have arrived to the open exchange, one by one."""
         for message in replies:
-            packed = from_record(message.content)
-            self.exchange.bytes_up += len(packed)
+            self.exchange.bytes_up += len(from_record(message.content))
             site = str(self.roster.site_at(message.metadata.src_node_id))
-            self.exchange.add(site, Reply.unpack(packed))
+            self.exchange.add(site, read_reply(message))
             self.wait.show_progress(self._missing())
         return None, None
 

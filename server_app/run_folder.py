@@ -82,7 +82,7 @@ class RunFolder:
 
     def resumed_settings(self, asked: Settings) -> Settings:
         """Return the run's own settings, with the changes in `asked` that leave results alone."""
-        stored = flatten(json.loads(self._load()[1]["settings"]))
+        stored = flatten(Settings.model_validate_json(self._load()[1]["settings"]).model_dump())
         changes = flatten(asked.model_dump(exclude_unset=True, exclude={"preset"}))
         for key, value in changes.items():
             if key not in ADJUSTABLE and value != stored[key]:
@@ -90,7 +90,8 @@ class RunFolder:
                     f"The run in {self.path} has {key}={stored[key]}, so it cannot be resumed "
                     f"with {key}={value}."
                 )
-        return resolve(stored | changes | {"preset": None})
+        resumed = resolve(stored | changes | {"preset": None})  # its file may be gone by now
+        return resumed.model_copy(update={"preset": stored["preset"]})
 
     def write_json(self, path: Path, content: Mapping[str, Any]) -> None:
         text = json.dumps(content, indent=2) + "\n"

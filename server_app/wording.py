@@ -7,6 +7,7 @@ from fedcore.messages import Failure
 from fedcore.settings import Settings
 
 NAMES_SHOWN = 8
+UNNAMED = "A site"  # one that failed before it knew its name
 REMEDIES = {
     "DamagedError": "Its reply does not fit the sum: check that it runs the same release",
     "DataError": "Its data cannot be used: run `trellis check` on its folder",
@@ -33,7 +34,7 @@ def explain(site: str, failure: Failure, settings: Settings) -> str:
     """Say what is known of a site's failure. For a site with its own data, that is the kind."""
     if failure.detail:
         shown = (char if char.isprintable() else " " for char in failure.detail)
-        return f"{site}: {''.join(shown)}"
+        return f"{site}: {''.join(shown)}" if site != UNNAMED else "".join(shown)
     remedy = REMEDIES.get(failure.kind, "Its own log has the details")
     if failure.kind == "PolicyError":
         words = ", ".join(consents_needed(settings))

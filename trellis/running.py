@@ -12,6 +12,7 @@ from client_app.source import Source, read_source
 from fedcore.data.benchmarks import count_sites
 from fedcore.errors import DataError, PolicyError, RunError, SettingsError
 from fedcore.settings import Settings, resolve
+from server_app.clock import Wait
 from server_app.run_folder import RunFolder, new_run_id
 
 Folder = str | PathLike[str]
@@ -117,7 +118,10 @@ def _simulate(settings: Settings, named: Mapping[str, Any], engine: str) -> None
 def _read_all(settings: Settings, named: Mapping[str, Any]) -> list[Source]:
     """Check every site's data before anything starts, and report all problems at once."""
     sources, problems = [], []
-    for name, data in list(named.items()) or [(None, path) for path in settings.site_dirs]:
+    given = list(named.items()) or [(None, path) for path in settings.site_dirs]
+    wait = Wait("Reading")
+    for index, (name, data) in enumerate(given):
+        wait.show_progress([f"{len(given) - index} of {len(given)} sites"])
         try:
             sources.append(_read(name, data, settings))
         except (DataError, PolicyError) as error:

@@ -13,11 +13,12 @@ from client_app.handler import forget_sites
 from client_app.job import Outbox
 from fedcore.log import log, log_to_console
 from fedcore.measures import Measure
-from fedcore.messages import Reply, Request
+from fedcore.messages import Request
 from fedcore.records import from_record, to_record
 from fedcore.settings import resolve
 from server_app.phases import anomaly
 from server_app.phases.step import Step
+from server_app.roster import read_reply
 from server_app.run_folder import RunFolder
 from trellis.local import FIRST_NODE_ID, LocalGrid, node_configs, run_locally
 
@@ -57,7 +58,7 @@ class FaultyGrid(LocalGrid):
         if fault == "late":
             self.late.append((request.round + 1, reply))
             return None
-        self.answered.append((index, request, Reply.unpack(from_record(reply.content))))
+        self.answered.append((index, request, read_reply(reply)))
         return reply
 
 

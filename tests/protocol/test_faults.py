@@ -8,6 +8,7 @@ import pytest
 from client_app.handler import forget_sites
 from client_app.shelf import Shelf
 from fedcore.errors import RunError
+from fedcore.messages import Reply
 from fedcore.secure.keys import RunKey
 from server_app import roster
 
@@ -242,3 +243,18 @@ def test_two_runs_with_one_seed_have_different_keys(federate, counting_job):
 def test_seventy_sites_finish(federate):
     run = federate({"rounds": 2}, nodes=70)
     assert len(run.tables) == 70
+
+
+def test_a_reply_that_cannot_be_read_costs_only_that_site_its_round(
+    federate, counting_job, logged, monkeypatch
+):
+    pack = Reply.pack
+
+    def garble(reply):
+        second_round = reply.site == "site-1" and "received" in reply.metrics
+        return b"\xc1" if second_round and reply.metrics["goodness"].value == -1 else pack(reply)
+
+    monkeypatch.setattr(Reply, "pack", garble)
+    run = federate(FEDAVG | {"rounds": 3})
+    assert [row["missing"] for row in run.history] == [[], ["site-1"], []]
+    assert "site-1 failed with DamagedError" in logged.text
