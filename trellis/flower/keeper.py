@@ -7,6 +7,7 @@ even by SIGKILL. Usage: `python keeper.py GRACE_SECONDS COMMAND...`.
 import contextlib
 import ctypes
 import os
+import queue
 import signal
 import subprocess
 import sys
@@ -22,23 +23,24 @@ def keep(command: list[str], grace: float) -> int:
     if sys.platform == "linux":
         # Orphans then become this process's children, and can still be found.
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    over = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: over.set())
+    # A queue, because a signal handler cannot safely set an Event.
+    reasons_to_stop: queue.SimpleQueue[str] = queue.SimpleQueue()
+    signal.signal(signal.SIGTERM, lambda *_: reasons_to_stop.put("signal"))
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
     ended = threading.Event()
 
     def watch_input() -> None:
         os.read(sys.stdin.fileno(), 1)
-        over.set()
+        reasons_to_stop.put("input closed")
 
     def watch_child() -> None:
         child.wait()
         ended.set()
-        over.set()
+        reasons_to_stop.put("command ended")
 
     for watch in (watch_input, watch_child):
         threading.Thread(target=watch, daemon=True).start()
-    over.wait()
+    reasons_to_stop.get()
     if grace:
         child.terminate()
         ended.wait(grace)

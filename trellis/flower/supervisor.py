@@ -38,6 +38,7 @@ class Service:
 
     def stop(self) -> int:
         """End the program if it still runs, hear it out, and return its exit status."""
+        self._keeper.terminate()
         if self._keeper.stdin:
             self._keeper.stdin.close()
         status = self._keeper.wait()
