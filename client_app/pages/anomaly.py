@@ -20,7 +20,7 @@ from fedcore.pages.templates import Tile, legend, render, shorten, write_page
 MAX_DRAWINGS = 1000
 VALUES_SHOWN, VALUE_LENGTH = 3, 24
 REASONS = {
-    "size": "Unusual size",
+    "size": "Unusual count of nodes, edges or cycles",
     "degrees": "Unusual numbers of neighbors",
     "walks": "Unusual cycles or branching",
     "labels": "Unusual mix of node types",
@@ -60,7 +60,7 @@ A drawing holds up to {{ max_nodes }} nodes and {{ max_edges }} edges, nearest t
 p-value {{ card.row.p_value | shown(".2g") }} · {{ card.nodes | counted("node") }}</p>
 {{ card.drawing.svg }}
 <p><b>{{ reasons[card.row.reason] }}</b> <small>({{ card.row.reason }})</small></p>
-<ol>
+<ol type="a">
 {% for id, values in card.named %}
 <li>node <b><bdi>{{ id | shorten(200) }}</bdi></b>
 {% if values %}· <bdi>{{ values }}</bdi>{% endif %}</li>
@@ -128,7 +128,7 @@ def _distribution(table: pd.DataFrame, threshold: float | None) -> Markup:
     ]
     # A few extreme scores must not squeeze all the others into one bar.
     low, usual = scores.min(), scores.max() if threshold is None else threshold
-    high = min(scores.max(), low + 4 * (usual - low)) if usual > low else scores.max()
+    high = min(scores.max(), low + 8 * (usual - low)) if usual > low else scores.max()
     caption = "score" if high == scores.max() else f"score (the last bar: up to {scores.max():.4g})"
     chart = histogram(samples, Axis.between(low, high, 10), (1060, 230), caption, threshold)
     return render(_SCORES, histogram=chart)

@@ -1,9 +1,10 @@
 """Draw a graph with the nodes behind its score highlighted (FedCIGAR's Figure 3)."""
 
+from string import ascii_lowercase
 from typing import NamedTuple
 
 import numpy as np
-from markupsafe import Markup, escape
+from markupsafe import Markup
 from scipy.sparse import csr_array
 from scipy.spatial.distance import pdist, squareform
 
@@ -16,15 +17,19 @@ MAX_NODES, MAX_EDGES = 90, 400
 WIDTH, HEIGHT, MARGIN = 320, 230, 16
 LONGEST_EDGE = 44
 RADIUS_RANGE = (3.5, 11)
-# An id is written inside its node if it is short, and the node is large enough for reading it.
+# Ids are written inside the nodes if they are short, and the nodes large enough for reading them.
+# Otherwise only named nodes have text: the letter under which the list below gives their id.
 INSIDE_LENGTH, INSIDE_RADIUS = 4, 6
-LABEL_LENGTH, LABEL_HEIGHT, LETTER_WIDTH = 18, 12, 6
+TIP_LENGTH = 60
 
 _DRAWING = """<svg class="graph" viewBox="0 0 {{ size }}" role="img" aria-label="The graph">
 <path d="{{ edges }}" stroke-width="{{ stroke }}"/><path class="between" d="{{ between }}"/>
-<g class="ids" font-size="{{ font }}">{{ nodes }}</g>
-{% for x, y, text in labels %}<text class="label" x="{{ x }}" y="{{ y }}">{{ text }}</text>
-{% endfor %}
+<g font-size="{{ font }}">
+{%- for x, y, color, named, text, tip in nodes -%}
+<circle class="{{ color }}{{ ' named' if named }}" cx="{{ x }}" cy="{{ y }}" r="{{ radii[named] }}">
+{%- if tip %}<title>{{ tip }}</title>{% endif %}</circle>
+{%- if text %}<text x="{{ x }}" y="{{ y }}">{{ text }}</text>{% endif %}
+{%- endfor %}</g>
 </svg>"""
 
 
@@ -44,26 +49,28 @@ def draw(adjacency: csr_array, ids: TextArray, scores: FloatArray, named: IntArr
     apart = squareform(pdist(points))
     nearest = apart.min(axis=1, where=apart > 0, initial=LONGEST_EDGE)
     radius = round(float(np.clip(0.42 * np.median(nearest), *RADIUS_RANGE)), 1)
-    names = [str(name) for name in ids[shown]]
-    inside = radius >= INSIDE_RADIUS and max(map(len, names)) <= INSIDE_LENGTH
+    names = [shorten(name, TIP_LENGTH) for name in ids[shown]]
+    longest = max(map(len, names))
+    if radius >= INSIDE_RADIUS and longest <= INSIDE_LENGTH:
+        texts, tips, font = names, [""] * len(names), radius * min(1, 2.9 / longest)
+    else:
+        letters = dict(zip(named, ascii_lowercase, strict=False))
+        texts, tips, font = [letters.get(node, "") for node in shown], names, 11
 
     edges = _edges(linked, is_named, apart)
     between = is_named[edges].all(axis=1)
     heat = _heat(scores)[shown]
-    nodes = [
-        _node(points[node], radius, names[node], heat[node], is_named[node], inside)
-        for node in np.lexsort((heat, is_named))  # those that matter lie on top
-    ]
-    labelled = [] if inside else [(*points[i], names[i]) for i in np.flatnonzero(is_named)]
+    colors = [HEAT[level] for level in heat]
+    nodes = list(zip(*points.T.tolist(), colors, is_named.tolist(), texts, tips, strict=True))
     svg = render(
         _DRAWING,
         size=f"{WIDTH} {HEIGHT}",
         edges=_path(points[edges[~between]]),
         between=_path(points[edges[between]]),
         stroke=1.2 if len(edges) < 3 * len(shown) else 0.5,
-        font=round(radius * (1 if max(map(len, names)) < 3 else 0.88), 1),
-        nodes=Markup("".join(nodes)),
-        labels=_labels(labelled, radius),
+        font=round(font, 1),
+        radii={False: radius, True: round(max(radius, INSIDE_RADIUS) + 1.5, 1)},
+        nodes=[nodes[node] for node in np.lexsort((heat, is_named))],  # those that matter on top
     )
     return Drawing(svg, len(shown), len(edges))
 
@@ -88,34 +95,5 @@ def _heat(scores: FloatArray) -> IntArray:
     return np.rint((len(HEAT) - 1) * excess / (excess.max() or 1)).astype(int)
 
 
-def _node(point: IntArray, radius: float, name: str, heat: int, named: bool, inside: bool) -> str:
-    x, y = point.tolist()
-    text = escape(shorten(name, 2 * LABEL_LENGTH))
-    look, size = (f"{HEAT[heat]} named", radius + 1.5) if named else (HEAT[heat], radius)
-    circle = f'<circle class="{look}" cx="{x}" cy="{y}" r="{size:g}"'
-    if inside:
-        return f'{circle}/><text x="{x}" y="{y}">{text}</text>'
-    return f"{circle}><title>{text}</title></circle>"
-
-
 def _path(segments: IntArray) -> str:
     return "".join(f"M{a} {b}L{c} {d}" for a, b, c, d in segments.reshape(-1, 4).tolist())
-
-
-def _labels(nodes: list[tuple[int, int, str]], radius: float) -> list[tuple[int, int, str]]:
-    """Put each name as near to its node as the frame and the other names allow."""
-    labels: list[tuple[int, int, str]] = []
-    for x, y, name in nodes:
-        text = shorten(name, LABEL_LENGTH)
-        half = len(text) * LETTER_WIDTH // 2
-        x = min(max(x, half), WIDTH - half)
-        gaps = int(radius) + 8 + LABEL_HEIGHT * np.arange(len(nodes))
-        taken = [b for a, b, other in labels if abs(a - x) < half + len(other) * LETTER_WIDTH / 2]
-        free = (
-            row
-            for row in (y + np.outer(gaps, [-1, 1])).flat
-            if LABEL_HEIGHT / 2 <= row <= HEIGHT - LABEL_HEIGHT / 2
-            and all(abs(row - other) >= LABEL_HEIGHT for other in taken)
-        )
-        labels.append((x, int(next(free, y)), text))
-    return labels

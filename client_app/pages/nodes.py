@@ -76,7 +76,7 @@ _DOUBTS = """<section id="doubts">
 def write_nodes_page(folder: Path, name: str, data: GraphPart, table: pd.DataFrame) -> Path:
     """Write the page of site `name`, from the rows of predictions.csv."""
     position = pd.Index(data.node_ids).get_indexer(table["node"])
-    labels = np.append(data.labels.values, None)[data.labels.codes[position]]
+    labels = np.array([*data.labels.values, None])[data.labels.codes[position]]  # -1 is a blank
     table = table.assign(label=labels, split=data.split[position])
     table = table.assign(right=table["label"] == table["prediction"])
     test = table[table["split"] == Split.TEST]

@@ -33,7 +33,8 @@ h1 { margin: 2px 0; font-size: 28px; line-height: 1.25; letter-spacing: -.01em; 
 h2 { margin: 0; font-size: 18px; }
 h3 { margin: 0 0 4px; font-size: 14px; }
 p { margin: 2px 0 12px; color: var(--soft); }
-code, pre { font: 13px/1.5 ui-monospace, Menlo, Consolas, "Liberation Mono", monospace; }
+code, pre, .graph, .cards li b { font-family: ui-monospace, Menlo, Consolas, monospace; }
+code, pre { font-size: 13px; }
 code, b { color: var(--ink); }
 small, footer { color: var(--soft); font-size: 12.5px; font-weight: 400; }
 footer { margin-top: 20px; text-align: center; }
@@ -75,6 +76,7 @@ th, td { padding: 5px 18px 5px 0; text-align: left; vertical-align: baseline; }
 tr > :last-child { padding-right: 0; }
 thead th { color: var(--soft); font-size: 12.5px; font-weight: 500; }
 tbody tr, tfoot tr { border-top: 1px solid var(--rule); }
+#disclosure th:first-child { width: 23%; }
 tbody th, tfoot { font-weight: 600; }
 bdi { overflow-wrap: anywhere; }
 .number { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums; }
@@ -100,7 +102,7 @@ bdi { overflow-wrap: anywhere; }
 }
 svg { display: block; width: 100%; }
 svg text { fill: var(--soft); font-size: 11px; unicode-bidi: plaintext; }
-svg .label { fill: var(--ink); stroke: var(--card); stroke-width: 3px; paint-order: stroke; }
+.chart .label { fill: var(--ink); stroke: var(--card); stroke-width: 3px; paint-order: stroke; }
 .chart { margin: auto; overflow: visible; }
 .chart .grid { stroke: var(--rule); }
 .chart .rule { stroke: var(--ink); stroke-dasharray: 4 3; }
@@ -136,13 +138,15 @@ svg .label { fill: var(--ink); stroke: var(--card); stroke-width: 3px; paint-ord
 .cards .badge { float: right; margin-left: 8px; }
 .cards p { margin: 0; clear: both; }
 .cards ol { margin: 4px 0 0; padding-left: 20px; color: var(--soft); }
-.graph { margin: 6px 0; }
-.graph path { stroke: var(--quiet); fill: none; }
-.graph .between { stroke: var(--bad); stroke-width: 2; }
-.graph circle { fill: var(--color); stroke: var(--quiet); stroke-width: .6; }
-.graph .named { stroke: var(--ink); stroke-width: 1.8; }
-.graph text { text-anchor: middle; dominant-baseline: central; pointer-events: none; }
-.graph .ids text { fill: #1b2330; font-size: inherit; }
+.graph { margin: 6px 0; border-radius: 6px; background: #fff; }
+.graph path { stroke: #a3aebe; fill: none; }
+.graph .between { stroke: #cf3a32; stroke-width: 2; }
+.graph circle { fill: var(--color); stroke: #8d99ab; stroke-width: .7; }
+.graph .named { stroke: #1b2330; stroke-width: 1.8; }
+.graph text {
+  fill: #1b2330; font-size: inherit; text-anchor: middle; dominant-baseline: central;
+  pointer-events: none;
+}
 """ + "".join(
     f".{kind}{index} {{ --color: {color}; }}\n"
     for kind, colors in _PALETTES.items()

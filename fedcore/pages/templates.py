@@ -94,8 +94,9 @@ def counted(count: int, noun: str) -> str:
 
 
 def shorten(value: object, length: int) -> str:
-    text = str(value)
-    return text if len(text) <= length else f"{text[: length - 1]}…"
+    """Cut a long text in the middle, since ids often differ only at one end."""
+    text, half = str(value), (length - 1) // 2
+    return text if len(text) <= length else f"{text[:half]}…{text[-half:]}"
 
 
 @cache

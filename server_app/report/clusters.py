@@ -94,7 +94,7 @@ def _map(embeddings: dict[str, list[float]], cells: dict[str, Cell]) -> Markup:
     x, y = map(Axis.between, middle - reach, middle + reach)
     chart = Chart(x, y, SIZE, f"two principal components, {kept:.0%} of the variance")
     for site, point in zip(embeddings, points, strict=True):
-        chart.dot(*point, color=cells[site].color, tip=site)
+        chart.dot(point[0], point[1], cells[site].color, site)
     if len(points) <= MOST_LABELS:
         _name_dots(chart, list(embeddings), points)
     return chart.svg("The sites' embeddings in two dimensions")

@@ -13,13 +13,13 @@ from server_app.report.record import Record
 
 NOTHING = "nothing"
 NEIGHBOR_SUMS = {
-    "scores": "sums of predicted class probabilities, from which it can often tell the predicted "
-    "class of a node adjacent to its own, and whether that node has a training label",
-    "labels": "sums of predicted class probabilities and of true training labels, from which it "
-    "can often tell the label of a node adjacent to its own",
-    "features-1hop": "sums of feature rows; a sum with one term is that node's row",
-    "features-2hop": "sums of feature rows, also around the far ends of its edges; a sum with one "
-    "term is that node's row",
+    "scores": "sums of predicted class probabilities. They often show an adjacent node's predicted "
+    "class, and whether it has a training label",
+    "labels": "sums of predicted class probabilities and of true training labels. They often show "
+    "an adjacent node's label",
+    "features-1hop": "sums of feature rows for its own nodes. Many rows can be solved for exactly",
+    "features-2hop": "sums of feature rows for its own nodes and its far ends, with their degrees. "
+    "Many rows can be solved for exactly",
 }
 
 _DISCLOSURE = """<section id="disclosure">
@@ -33,7 +33,8 @@ with its own data takes part only with <code>allow: [{{ consents | join(", ") }}
 Nothing beyond the defaults.
 {% endif %}
 The table holds if all follow the protocol, and the coordinator colludes with no site.
-In a simulation one machine holds everything.
+In a simulation one machine holds everything. <code>docs/privacy.md</code> says what can be
+inferred.
 </p>
 <div class="scroll"><table>
 <thead><tr><th></th><th>The coordinator sees</th><th>Another site sees</th></tr></thead>
@@ -89,7 +90,7 @@ def disclosed(settings: Settings) -> Iterator[Row]:
         yield Row("Schema, model weights and all else that is learned", NOTHING, NOTHING)
     else:
         yield from _shared(settings, plain)
-    yield Row("Counts and metrics", "per site", "counts summed over all sites")
+    yield Row("Counts and metrics", "per site", "sizes summed over all sites")
     yield Row("Errors", "the kind, never a value of a site's own data", NOTHING)
 
 
@@ -99,24 +100,26 @@ def _shared(settings: Settings, plain: bool) -> Iterator[Row]:
         return Row(what, terms, total, plain or needs_consent)
 
     group = "its cluster" if settings.strategy == "cluster" else "all sites"
-    names = "site, column and class names; category values are hashed, not listed"
-    yield Row("Schema", "a fingerprint, widths", names)
-    yield summed("Scales of numeric columns", "the sum over all sites")
-    yield summed("Model weights", f"the sum over {group}")
+    names = "column names and kinds, and class names; category values are hashed, never listed"
+    yield Row("Site names and settings", "both", "both")
+    yield Row("Schema", "a keyed fingerprint, and widths", names)
+    yield summed("Scale of numeric columns", "count, mean and deviation over all sites")
+    yield summed("Model weights", f"the weighted average over {group}")
     if settings.task == "anomaly":
         clustered = settings.strategy == "cluster"
         vector = "the vector; a site with very few graphs sends the mean alone"
         yield Row("Client embedding", vector if clustered else NOTHING, NOTHING)
         if settings.profile == "shared":
-            yield summed("Profile", f"the sum over {group}", needs_consent=True)
+            total = f"the sum over {group}, which lets it test whether others hold a given graph"
+            yield summed("Profile", total, needs_consent=True)
         else:
             yield Row("Profile", NOTHING, NOTHING)
     elif settings.neighbors == "none":
         yield Row("Cross-site edges", "their number", NOTHING)
     else:
-        routes = "keyed pseudonyms of boundary nodes, and which sites contribute to each"
-        yield Row("Cross-site edges", routes, "nothing new")
+        routes = "keyed pseudonyms of boundary nodes, which site owns each, and which are adjacent"
+        yield Row("Cross-site edges", routes, "which of its far ends belong to the same site")
         sums = NEIGHBOR_SUMS[settings.neighbors]
         yield summed("Neighbor sums", sums, needs_consent=settings.neighbors != "scores")
         if settings.neighbors in SCORE_SUMS:
-            yield summed("Class affinities, and gradients of the blend", "the sum over all sites")
+            yield summed("Statistics that fit the blend", "sums over all sites")

@@ -70,10 +70,10 @@ def _facts(record: Record) -> Iterator[str]:
         held = "graph" if settings.task == "anomaly" else "node"
         yield counted(totals[f"{held}s"], held)
     yield f"strategy {settings.strategy}"
-    if settings.strategy != "alone":
-        yield "CKKS-encrypted sums" if settings.encrypt else "sums in the clear"
+    if settings.encrypt and settings.strategy != "alone":
+        yield "CKKS-encrypted sums"
     if beyond := consents_needed(settings):
-        yield f"also discloses: {', '.join(beyond)}"
+        yield f"discloses more than the defaults: {', '.join(beyond.values())}"
     yield from (f"{count:,} {what}" for what, count in summary["counts"].items() if count)
 
 

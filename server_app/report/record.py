@@ -37,7 +37,8 @@ class Record:
                     f"{path} has format version {summary['format']}, and this release reads "
                     f"version {SUMMARY_VERSION}. Upgrade Trellis."
                 )
-            settings = Settings.model_validate(summary["settings"])
+            # An earlier release may have had settings that this one has not.
+            settings = Settings.model_validate(summary["settings"], extra="ignore")
             return cls(run_dir, summary, folder.history(), settings)
         except (OSError, ValueError, LookupError, TypeError) as error:
             cause = f"{type(error).__name__}: {error}"

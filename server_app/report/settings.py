@@ -39,14 +39,13 @@ class Row(NamedTuple):
 
 def settings(record: Record) -> Markup:
     task = record.settings.task
-    values = flatten(record.settings.model_dump())
+    meanings = {key: field.description or "" for key, field in known_keys()}
     defaults = flatten(resolve({"task": task}).model_dump())
     changed: list[Row] = []
     usual: list[Row] = []
-    for key, field in known_keys():
+    for key, value in flatten(record.summary["settings"]).items():
         if not key.startswith(UNUSED_SECTIONS[task]):
-            value = values[key]
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            row = Row(key, text, (field.description or "").replace("`", ""))
-            (usual if value == defaults[key] else changed).append(row)
+            row = Row(key, text, meanings.get(key, "").replace("`", ""))
+            (usual if value == defaults.get(key) else changed).append(row)
     return render(_SETTINGS, changed=changed, usual=usual, versions=record.summary["versions"])

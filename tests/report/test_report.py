@@ -74,6 +74,12 @@ def test_costs_and_settings(run, read):
     assert not any(key.startswith("classifier.") for key in usual)
 
 
+def test_setting_that_this_release_lacks_is_still_listed(run, rewritten):
+    stored = json.loads((run.completed / "summary.json").read_text())["settings"]
+    stored["detector"]["retired"] = 3
+    assert rewritten([], settings=stored)["settings"].rows["detector.retired"][0] == "3"
+
+
 def test_report_needs_nothing_of_the_sites(run, read, tmp_path):
     for name in ("summary.json", "metrics.jsonl"):
         shutil.copy(run.completed / name, tmp_path)

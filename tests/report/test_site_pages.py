@@ -12,7 +12,7 @@ from client_app.pages import anomaly, drawing
 from client_app.pages.anomaly import REASONS, write_anomaly_page
 from client_app.pages.layout import place
 from client_app.pages.nodes import write_nodes_page
-from fedcore.anomaly.detector import WEIGHTS
+from fedcore.anomaly.detector import RAW, evidence_weights
 from fedcore.data.forms import Categories, Features, GraphPart, Label, Split
 from fedcore.data.numbering import numbered_graphs
 from fedcore.pages.charts import Axis
@@ -52,7 +52,7 @@ def page_of(tmp_path, read):
 
 
 def test_every_kind_of_evidence_has_words():
-    assert REASONS.keys() == WEIGHTS.keys()
+    assert REASONS.keys() == evidence_weights(2).keys() - {RAW}  # reported as reconstruction
 
 
 def test_small_graph_is_drawn_whole_with_its_own_edges(page_of):
@@ -75,12 +75,16 @@ def test_small_graph_is_drawn_whole_with_its_own_edges(page_of):
 def test_large_graph_shows_the_surroundings_of_each_named_node(page_of):
     nodes = 50_000
     hub = graph(nodes, [0] * 5000, np.arange(2, 5002))
-    (card,) = page_of([ring(nodes) + hub], ["0", "20000", "40000"]).find("article")
+    named = ["20000", "0", "40000"]
+    (card,) = page_of([ring(nodes) + hub], named).find("article")
     shown = {node.text for node in card.find("circle")}
 
     assert len(shown) == drawing.MAX_NODES
     assert {"1", "19990", "20010", "39990", "40010"} <= shown
-    assert [label.text for label in card.find("text", "label")] == ["0", "20000", "40000"]
+    lettered = zip(card.find("text"), card.find("circle", "named"), strict=True)
+    assert {letter.text: node.text for letter, node in lettered} == dict(
+        zip("abc", named, strict=True)
+    )
     assert f"Drawn: {drawing.MAX_NODES} of 50,000 nodes" in card.text
 
 
