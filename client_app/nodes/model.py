@@ -13,7 +13,8 @@ from torch import nn
 
 from client_app.nodes.saved_sums import SavedSums
 from fedcore import storage
-from fedcore.arrays import Arrays, FloatArray
+from fedcore.arrays import Arrays, FloatArray, IntArray
+from fedcore.data.encoding import BUCKETS_PER_NAME
 from fedcore.data.forms import Encoded, GraphPart
 from fedcore.data.schema import Schema
 from fedcore.layers import adjacency_matrix
@@ -21,6 +22,7 @@ from fedcore.log import log
 from fedcore.nodes.architecture import FEATURE_SUMS, Architecture, Neighbors
 from fedcore.nodes.blend import blended
 from fedcore.nodes.classifier import build_network, predict
+from fedcore.nodes.coarsening import allowed_detail
 from fedcore.nodes.evidence import gather
 from fedcore.nodes.feature_sums import feature_terms, summed_view
 from fedcore.nodes.graph import DEGREE_BINS, Graph, View, local_view, side_by_side, with_structure
@@ -30,6 +32,12 @@ from fedcore.weights import load_module_state, module_state
 
 FORMAT = storage.Format("node classifier", 1)
 FILE = "model.safetensors"
+
+
+def score_detail(schema: Schema, features: Encoded) -> IntArray:
+    """Return how much of its scores each node may send."""
+    hashed = schema.sparse_buckets or schema.named("categorical")
+    return allowed_detail(features, len(schema.classes), BUCKETS_PER_NAME if hashed else 1)
 
 
 @dataclass(frozen=True)
@@ -111,7 +119,8 @@ class NodesModel:
         scores = class_scores(learned["scorer"], x)
         folds = np.where(found < 0, NO_FOLD, learned["folds"][found])
         disclose = self.neighbors == "labels"
-        chains = Chains(scores, adjacency, folds, learned["labels"][found], disclose=disclose)
+        detail, labels = score_detail(self.schema, features), learned["labels"][found]
+        chains = Chains(scores, detail, adjacency, folds, labels, disclose=disclose)
         received = sums.rows_for(data)[: len(found)].toarray()
         for hop in np.hsplit(received, received.shape[1] // row_width(scores.shape[2])):
             chains.advance(hop)

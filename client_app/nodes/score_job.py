@@ -16,7 +16,7 @@ from scipy.sparse import csr_array
 from client_app.job import Addend, Inbox, NeighborRows, Outbox, Setup
 from client_app.nodes.boundary import audit_edges, bound_addend, owed
 from client_app.nodes.job import NodesJob
-from client_app.nodes.model import NodesModel
+from client_app.nodes.model import NodesModel, score_detail
 from client_app.nodes.saved_sums import SavedSums
 from fedcore.arrays import Arrays, FloatArray, under
 from fedcore.data.forms import GraphPart, Split
@@ -50,11 +50,6 @@ class ScoreSumsJob(NodesJob):
         self.joined = False
 
     def count_columns(self, inbox: Inbox) -> Outbox:
-        if 0 < self.setup.schema.width <= 2 * scorer.FOLDS * (self.classes - 1):
-            self.setup.warn(
-                "With so few feature columns, an adjacent site can estimate a node's features "
-                "from its scores. neighbors=none sends no scores."
-            )
         return Outbox(addend=bound_addend([self.own_limit, *scorer.column_counts(self.features)]))
 
     def train_scorer(self, inbox: Inbox) -> Outbox:
@@ -117,8 +112,11 @@ class ScoreSumsJob(NodesJob):
     @cached_property
     def chains(self) -> Chains:
         scores = scorer.class_scores(self.learned["scorer"], self.x)
+        detail = score_detail(self.setup.schema, self.features)
         disclose = self.setup.settings.neighbors == "labels"
-        chains = Chains(scores, self.adjacency, self.folds, self.known_labels, disclose=disclose)
+        chains = Chains(
+            scores, detail, self.adjacency, self.folds, self.known_labels, disclose=disclose
+        )
         for received in self._received():
             chains.advance(received)
         return chains

@@ -23,7 +23,7 @@ def gather(
     network: FloatArray | None = None,
 ) -> FloatArray:
     """Return all evidence, in the order of `first_guess`: [own nodes, classes, pieces]."""
-    means = [hop.mean(axis=1) for hop in chains.hops]
+    means = [hop.mean(axis=1) for hop in (chains.exact, *chains.hops[1:])]
     learned = np.zeros_like(means[0]) if network is None else log_odds(network)
     pieces = [
         *map(log_odds, means),

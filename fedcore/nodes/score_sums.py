@@ -11,7 +11,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fedcore.arrays import FloatArray, IntArray
+from fedcore.nodes.coarsening import coarsened
 from fedcore.nodes.scorer import FOLDS, NO_FOLD
+
+# In a hop, a node's own scores count as much as those of this many neighbors.
+OWN_WEIGHT = 2
 
 
 class Chains:
@@ -23,6 +27,7 @@ class Chains:
     def __init__(
         self,
         scores: FloatArray,
+        detail: IntArray,
         adjacency: csr_array,
         folds: IntArray,
         labels: IntArray,
@@ -30,7 +35,8 @@ class Chains:
         disclose: bool = False,
     ) -> None:
         own = len(scores)
-        self.hops = [scores]
+        self.exact = scores
+        self.hops = [coarsened(scores, detail)]
         self.inward = adjacency[:own, :own]
         self.outward = adjacency[:, :own]
         self.folds = folds
@@ -59,7 +65,7 @@ class Chains:
         sums = (self.inward @ self.spoken() + received)[:, :-1].reshape(self.hops[0].shape)
         if len(self.hops) == 1:
             self.around = sums
-        totals = sums + self.hops[-1]
+        totals = sums + OWN_WEIGHT * self.hops[-1]
         self.hops.append(totals / totals.sum(axis=2, keepdims=True))
 
 

@@ -15,11 +15,11 @@ from fedcore.nodes.graph import divide_rows, side_by_side
 FOLDS = 2
 NO_FOLD = -1
 RANDOM_UNITS = 64
-RARITY_POWER = 1
 LOCAL_STEPS = 15
-LEARNING_RATE = 8.0
+LEARNING_RATE = 12.0
 WEIGHT_DECAY = 1e-4
 MOMENTUM = 0.7
+POWER_ITERATIONS = 4
 BIAS_INPUT = 0.25
 LARGEST_WEIGHT = 16
 
@@ -46,7 +46,7 @@ def column_counts(features: Encoded) -> IntArray:
 
 def rarity(counts: FloatArray, nodes: int) -> FloatArray:
     """Return each discrete feature's inverse document frequency over the whole federation."""
-    return np.log1p(nodes / (counts + 1)).astype(np.float32) ** RARITY_POWER
+    return np.log1p(nodes / (counts + 1)).astype(np.float32)
 
 
 def scorer_inputs(features: Encoded, rarity: FloatArray, projection: FloatArray) -> csr_array:
@@ -66,12 +66,15 @@ def train_scorer(
     trained = weights.astype(np.float32)
     for fold, model in enumerate(trained):
         members = np.flatnonzero(folds == fold)
+        if not len(members):
+            continue
         rows = x[members]
-        columns = rows.T.tocsr() * np.float32(LEARNING_RATE / max(len(members), 1))
+        rate = min(LEARNING_RATE, 2 / _curvature(rows))
+        columns = rows.T.tocsr() * np.float32(rate / len(members))
         for _ in range(LOCAL_STEPS):
             errors = softmax(rows @ model, axis=1)
             errors[np.arange(len(members)), labels[members]] -= 1
-            model *= 1 - LEARNING_RATE * WEIGHT_DECAY
+            model *= 1 - rate * WEIGHT_DECAY
             model -= columns @ errors
     return trained.clip(-LARGEST_WEIGHT, LARGEST_WEIGHT)
 
@@ -84,3 +87,11 @@ def look_ahead(average: FloatArray, previous: FloatArray) -> FloatArray:
 def class_scores(weights: FloatArray, x: csr_array) -> FloatArray:
     """Return each model's class probabilities: [nodes, folds, classes]."""
     return softmax(np.stack([x @ model for model in weights], axis=1), axis=2)
+
+
+def _curvature(rows: csr_array) -> float:
+    """Estimate the top eigenvalue of X^T X / n. Steps much longer than its inverse oscillate."""
+    vector = np.ones(rows.shape[0], np.float32)
+    for _ in range(POWER_ITERATIONS):
+        vector = rows @ (vector / np.linalg.norm(vector) @ rows)
+    return float(np.linalg.norm(vector)) / rows.shape[0]

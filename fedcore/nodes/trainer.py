@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
+from fedcore.adam import Adam
 from fedcore.arrays import FloatArray, IntArray
 from fedcore.nodes.architecture import Schedule
 from fedcore.nodes.graph import Graph
-from fedcore.recording import record
+from fedcore.recording import Workspace, record
 
 Update = Callable[[list[Tensor]], None]
 
@@ -51,11 +51,7 @@ class Trainer:
 
     @cached_property
     def _recorded_round(self) -> Callable[[], Tensor]:
-        start = [weight.clone() for weight in self.weights]
-        replay = record(self.eager_round)
-        for weight, value in zip(self.weights, start, strict=True):
-            weight.copy_(value)
-        return replay
+        return record(self.eager_round, self.weights, Workspace(self.graph.device))
 
     def eager_round(self) -> Tensor:
         """Do what `train` does, launching each kernel by itself."""
@@ -81,22 +77,4 @@ class Trainer:
         torch._foreach_add_(self.weights, gradients, alpha=-rate)
 
     def _fresh_adam(self) -> Update:
-        """The function behind `torch.optim.Adam`, whose class takes seconds to first construct."""
-        means, squares = ([torch.zeros_like(weight) for weight in self.weights] for _ in range(2))
-        steps = list(torch.zeros(len(self.weights), device=self.graph.device))
-        return lambda gradients: adam(
-            self.weights,
-            [gradient.contiguous() for gradient in gradients],
-            means,
-            squares,
-            [],
-            steps,
-            fused=True,
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
-            lr=self.schedule.learning_rate,
-            weight_decay=self.schedule.weight_decay,
-            eps=1e-8,
-            maximize=False,
-        )
+        return Adam(self.weights, self.schedule.learning_rate, self.schedule.weight_decay).step

@@ -3,27 +3,28 @@
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
+from sklearn.metrics import r2_score
 from sklearn.neighbors import KNeighborsRegressor
 
 from client_app.nodes.score_job import STEP
 from fedcore.data.forms import Encoded
 from fedcore.nodes import scorer
+from fedcore.nodes.coarsening import allowed_detail, coarsened
 
 
-@pytest.mark.parametrize(
-    ("columns", "classes", "least", "most"),
-    [(4, 5, 0.9, 1), (2, 2, 0.5, 1), (8, 2, 0.05, 0.25), (20, 2, -0.1, 0.1)],
-)
-def test_scores_give_away_few_columns_but_not_many(columns, classes, least, most):
+@pytest.mark.parametrize(("columns", "classes"), [(4, 5), (2, 2), (8, 2), (20, 2)])
+def test_scores_say_little_more_of_the_features_than_the_predicted_class(columns, classes):
     """An adjacent site scores made-up rows with the shared scorer, and takes the closest."""
     random = np.random.default_rng(0)
     known, secret, made_up = (random.normal(size=(n, columns)) for n in (600, 1000, 20_000))
     logits = known @ random.normal(size=(columns, classes)) + random.normal(size=(600, classes))
     projection = scorer.draw_projection(columns, seed=0)
 
+    def encoded(rows):
+        return Encoded(csr_array((len(rows), 0), dtype=np.float32), rows.astype(np.float32))
+
     def inputs(rows):
-        features = Encoded(csr_array((len(rows), 0), dtype=np.float32), rows.astype(np.float32))
-        return scorer.scorer_inputs(features, projection)
+        return scorer.scorer_inputs(encoded(rows), np.empty(0, np.float32), projection)
 
     x, folds = inputs(known), scorer.deal_folds(np.ones(600, bool), seed=0)
     weights = np.zeros((scorer.FOLDS, x.shape[1], classes), np.float32)
@@ -31,9 +32,15 @@ def test_scores_give_away_few_columns_but_not_many(columns, classes, least, most
         weights = scorer.train_scorer(weights, x, logits.argmax(axis=1), folds)
 
     def sent(rows):
-        scores = scorer.class_scores(weights, inputs(rows)).reshape(len(rows), -1)
+        scores = scorer.class_scores(weights, inputs(rows))
+        scores = coarsened(scores, allowed_detail(encoded(rows), classes, 1)).reshape(len(rows), -1)
         return np.log(np.rint(scores / STEP) + 1)
 
     recovered = KNeighborsRegressor(20).fit(sent(made_up), made_up).score(sent(secret), secret)
-    print(f"{columns} columns, {classes} classes: {recovered:.0%} of the variance")
-    assert least < recovered < most
+    top = [
+        sent(rows).reshape(len(rows), -1, classes).sum(1).argmax(1) for rows in (made_up, secret)
+    ]
+    means = np.stack([made_up[top[0] == index].mean(axis=0) for index in range(classes)])
+    by_class = r2_score(secret, means[top[1]])
+    print(f"{columns} columns, {classes} classes: {recovered:.0%}; by class alone {by_class:.0%}")
+    assert recovered < by_class + 0.2
