@@ -88,6 +88,13 @@ class Packing:
             values = np.concatenate([values, np.zeros(padding, np.int64)])
         return np.einsum("l,ls->s", self._powers, values.reshape(self.lanes, -1))
 
+    def pack_sparse(self, positions: IntArray, values: IntArray, length: int) -> IntArray:
+        """Pack `length` values that are zero except at `positions`."""
+        slots = np.zeros(self.count_slots(length), np.int64)
+        lanes = positions // len(slots)
+        np.add.at(slots, positions - lanes * len(slots), values * self._powers[lanes])
+        return slots
+
     def unpack(self, slots: IntArray, length: int) -> IntArray:
         """[slots or more] -> [length]."""
         rest = slots[: self.count_slots(length)]

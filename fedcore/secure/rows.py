@@ -94,7 +94,7 @@ def seal_rows(
         chosen, numbers = cut.select(places, part)
         if numbers:
             positions, values = _flatten(rows[give_rows[chosen]], places[chosen])
-            blocks = _fill_blocks(cut, numbers, positions, quantise(values, layout.step, own))
+            blocks = _pack_blocks(cut, numbers, positions, quantise(values, layout.step, own))
             frames.append((destination, vault.seal_blocks(blocks, cut.length, cut.packing)))
     return join_frames(frames)
 
@@ -109,15 +109,15 @@ def _flatten(rows: FloatArray | csr_array, places: IntArray) -> tuple[IntArray, 
     return np.repeat(starts, np.diff(rows.indptr)) + rows.indices, rows.data
 
 
-def _fill_blocks(
+def _pack_blocks(
     cut: _Cut, numbers: list[int], positions: IntArray, values: IntArray
 ) -> Iterator[tuple[int, IntArray]]:
+    capacity = cut.packing.capacity
     for number in numbers:
-        start = number * cut.packing.capacity
-        block = np.zeros(min(cut.packing.capacity, cut.length - start), np.int64)
-        inside = slice(*np.searchsorted(positions, (start, start + len(block))))
-        block[positions[inside] - start] = values[inside]
-        yield number, block
+        start = number * capacity
+        inside = slice(*positions.searchsorted((start, start + capacity)))
+        length = min(capacity, cut.length - start)
+        yield number, cut.packing.pack_sparse(positions[inside] - start, values[inside], length)
 
 
 def open_rows(

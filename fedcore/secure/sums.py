@@ -39,7 +39,7 @@ class Vault:
         own.check(values)
         flat = values.astype(np.int64, casting="same_kind", copy=False).ravel()
         blocks = (flat[at : at + packing.capacity] for at in range(0, len(flat), packing.capacity))
-        return self.seal_blocks(enumerate(blocks), len(flat), packing)
+        return self.seal_blocks(enumerate(map(packing.pack, blocks)), len(flat), packing)
 
     def open(self, blob: bytes) -> IntArray:
         """Return the values of a term or a total."""
@@ -57,9 +57,9 @@ class Vault:
     def seal_blocks(
         self, blocks: Iterable[tuple[int, IntArray]], length: int, packing: Packing
     ) -> bytes:
-        """Seal some numbered blocks of `length` values, whose range the caller has checked."""
+        """Seal some numbered blocks of slots, packed from values that the caller has checked."""
         header = Header(self.key.fingerprint, self.encrypt, length, packing)
-        sealed = {number: self._seal_slots(packing.pack(values)) for number, values in blocks}
+        sealed = {number: self._seal_slots(slots) for number, slots in blocks}
         return Sealed(header, 1, sealed).to_bytes()
 
     def open_blocks(self, sealed: Sealed) -> Iterator[tuple[int, IntArray]]:
