@@ -23,12 +23,12 @@ class View(NamedTuple):
 
 
 VIEWS = {
-    "size": View(width=128, ridge=0.3, weight=1),
+    "size": View(width=128, ridge=0.3, weight=1.25),
     "degrees": View(width=32, ridge=0.1, weight=0.75),
     "walks": View(width=256, ridge=0.01, weight=1.5),
     "labels": View(width=128, ridge=10, weight=1),
     "patterns": View(width=512, ridge=0.01, weight=1.5),
-    "pattern_counts": View(width=256, ridge=0.1, weight=1.5),
+    "pattern_counts": View(width=512, ridge=0.1, weight=1.5),
     "attributes": View(width=256, ridge=0.01, weight=1.5),
 }
 

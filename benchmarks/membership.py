@@ -1,0 +1,82 @@
+"""How well can a site tell, from what it is sent, that another site holds a given graph?
+
+Site 0 studies the averages of a federation of ten. It ranks the other sites' graphs against
+normal graphs that nobody trained on. An AUC of 50 is guessing, and 100 is certainty.
+
+    python -m benchmarks.membership
+"""
+
+from collections import defaultdict
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from fedcore.anomaly import denoiser
+from fedcore.anomaly.batches import Graphs
+from fedcore.anomaly.profile import Profile
+from fedcore.anomaly.views import describe
+from fedcore.arrays import FloatArray, IntArray
+from fedcore.data.schema import Outline, agree
+from fedcore.data.tu_benchmarks import load_site
+from fedcore.settings import resolve
+
+DATASETS = ["BZR", "DHFR", "IMDB-BINARY", "NCI1"]
+SITES = 10
+SEEDS = range(3)
+SETTINGS = resolve({})
+
+
+def federate(inputs: FloatArray, sites: list[IntArray], seed: int) -> FloatArray:
+    """Return the denoiser's last average, when each site teaches it the graphs that it lists."""
+    weights, random = denoiser.untrained_weights(), np.random.default_rng(seed)
+    for _ in range(SETTINGS.rounds):
+        trained = [denoiser.denoising_round(weights, inputs[own], random) for own in sites]
+        weights = np.mean(trained, axis=0)
+    return weights
+
+
+def attack(dataset: str, seed: int) -> dict[str, float]:
+    """Return the AUC of each attack, in percent."""
+    _, data = load_site(dataset, 0, 1, seed=seed, root=SETTINGS.data_root, normal_class=0)
+    features = agree(Outline.of(data), []).encode(data.features)
+    graphs = Graphs(data.ptr, data.edge_index, features, SETTINGS.network.architecture())
+    views = describe(graphs, features)
+    inputs = denoiser.denoiser_inputs(views)
+
+    trained = np.random.default_rng(seed).permutation(np.flatnonzero(data.trains))
+    sites = np.array_split(trained, SITES)
+    taught, held_out = [own[::2] for own in sites], [own[1::2] for own in sites]
+    strangers = np.flatnonzero(~data.trains & (data.labels == 0))
+
+    def auc(novelty: FloatArray, members: list[IntArray]) -> float:
+        asked = np.concatenate([*members[1:], strangers])
+        return 100 * roc_auc_score(np.isin(asked, strangers), novelty[asked])
+
+    error = denoiser.denoising_errors(federate(inputs, taught, seed), inputs)
+    # A well-informed attacker has as many other graphs from the same source, and trains a copy.
+    copy_s_error = denoiser.denoising_errors(federate(inputs, held_out, seed), inputs)
+    others = np.isin(np.arange(len(inputs)), np.concatenate(sites[1:]))
+    gram = Profile.of(views, others).grams["patterns" if "patterns" in views else "walks"]
+    rows = views["patterns" if "patterns" in views else "walks"].astype(float)
+    leverage = (rows @ np.linalg.inv(gram + 1e-4 * np.eye(len(gram))) * rows).sum(axis=1)
+    return {
+        "denoiser's error, all training graphs": auc(error, sites),
+        "denoiser's error, taught half": auc(error, taught),
+        "denoiser's error beside a copy's, taught half": auc(error / copy_s_error, taught),
+        "`profile=shared`, all training graphs": auc(leverage, sites),
+    }
+
+
+def main() -> None:
+    rows = defaultdict(list)
+    for dataset in DATASETS:
+        by_seed = [attack(dataset, seed) for seed in SEEDS]
+        for name in by_seed[0]:
+            rows[name].append(f"{np.mean([figures[name] for figures in by_seed]):.0f}")
+    print(f"| Attack | {' | '.join(DATASETS)} |\n|{' --- |' * (1 + len(DATASETS))}")
+    for name, cells in rows.items():
+        print(f"| {name} | {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from fedcore.anomaly.calibration import ABSOLUTE_FLOOR, RELATIVE_FLOOR, Baseline, p_values
+from fedcore.anomaly.detector import Detector, Observed, Roles, evidence_weights
+
+
+def test_a_member_is_standardized_by_the_others_alone():
+    values = np.random.default_rng(0).normal(5, 2, size=(9, 3))
+    members = np.arange(9) < 6
+    z = Baseline.of(values[members]).standardize(values, members)
+    for row in range(9):
+        others = values[members & (np.arange(9) != row)]
+        scale = others.std(axis=0) + RELATIVE_FLOOR * others.mean(axis=0) + ABSOLUTE_FLOOR
+        assert z[row] == pytest.approx((values[row] - others.mean(axis=0)) / scale)
+
+
+def test_p_values_worked_by_hand():
+    normal = np.array([1.0, 2.0, 2.0, 3.0])
+    scores = np.array([9.0, 2.0 + 1e-7, 0.0, 3.0, 2.0])
+    members = np.array([False, False, False, True, True])
+    assert p_values(scores, normal, members) == pytest.approx([1 / 5, 4 / 5, 1, 1 / 4, 3 / 4])
+
+
+def observed_at_a_site(random, training, new):
+    """Evidence on normal graphs, of which a model has learned the taught ones by heart."""
+    count = training + new
+    roles = Roles.halved(np.arange(count) < training, random.permutation(count))
+    memorized = np.where(roles.taught, 0.3, 1)[:, None]
+    errors = {
+        "reconstruction": random.gamma(8, size=(count, 4)) * memorized,
+        "denoiser": random.gamma(8, size=(count, 1)) * memorized,
+    }
+    return Observed({"size": random.lognormal(size=count)}, errors, roles)
+
+
+@pytest.mark.parametrize("training", [19, 99])
+def test_taught_held_out_and_new_graphs_are_all_flagged_at_the_rate(training):
+    random, shares = np.random.default_rng(0), []
+    for _ in range(400):
+        observed = observed_at_a_site(random, training, new=50)
+        flagged = Detector.fit(observed, evidence_weights(10)).judge(observed).p_values <= 0.1
+        roles = observed.roles
+        shares.append([flagged[of].mean() for of in (roles.taught, roles.held_out, ~roles.trains)])
+    taught, held_out, new = np.mean(shares, axis=0)
+    assert new == pytest.approx(0.1, abs=0.015)
+    assert taught == pytest.approx(held_out, abs=0.02)
+
+
+def test_reconstruction_counts_in_both_directions():
+    observed = observed_at_a_site(np.random.default_rng(1), 200, new=2)
+    observed.errors["reconstruction"][-2:] = [[0], [16]]
+    verdict = Detector.fit(observed, evidence_weights(10)).judge(observed)
+    assert (verdict.strengths["reconstruction"][-2:] > 3).all()

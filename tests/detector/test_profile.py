@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import DotProduct
+
+from fedcore.anomaly.denoiser import WIDTH, denoising_errors, denoising_round, untrained_weights
+from fedcore.anomaly.profile import Profile
+from fedcore.anomaly.views import VIEWS
+
+
+def unit_rows(count, width, seed):
+    rows = np.random.default_rng(seed).normal(size=(count, width))
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def test_novelty_is_a_gaussian_process_s_deviation_without_the_graph_itself():
+    rows, ridge = unit_rows(12, VIEWS["degrees"].width, 0), VIEWS["degrees"].ridge
+    members = np.arange(12) < 9
+    novelty = Profile.of({"degrees": rows}, members).novelty({"degrees": rows}, members)["degrees"]
+    for graph in range(12):
+        others = rows[members & (np.arange(12) != graph)]
+        process = GaussianProcessRegressor(DotProduct(1e-9), alpha=ridge, optimizer=None)
+        _, deviation = process.fit(others, np.zeros(len(others))).predict(rows[[graph]], True)
+        assert novelty[graph] == pytest.approx(deviation[0] / ridge**0.5)
+
+
+def test_a_rounded_sum_of_profiles_is_the_profile_of_the_pooled_graphs():
+    views = {name: unit_rows(40, VIEWS[name].width, 1) for name in ("size", "walks")}
+    site = np.arange(40) % 4  # the fourth part is new
+    profiles = [Profile.of(views, site == index) for index in range(3)]
+    total = sum(np.round(profile.flat() * 2**20) / 2**20 for profile in profiles)
+
+    shared = profiles[0].within(total).novelty(views, site == 0)
+    pooled = Profile.of(views, site < 3).novelty(views, site == 0)
+    for name in views:
+        assert shared[name] == pytest.approx(pooled[name], rel=5e-3)
+
+
+def test_the_denoiser_learns_its_graphs_but_not_within_their_span():
+    familiar, strange = np.split(unit_rows(20, WIDTH, 2).astype(np.float32), 2)
+    weights, random = untrained_weights(), np.random.default_rng(0)
+    for _ in range(5):
+        weights = denoising_round(weights, familiar, random)
+    assert denoising_errors(weights, familiar).max() < denoising_errors(weights, strange).min() / 2
+
+    # A shared profile gives its graphs away exactly, as the rows that lie in its span.
+    span, _ = np.linalg.qr(weights)
+    assert np.linalg.norm(familiar @ span, axis=1).max() < 0.99
