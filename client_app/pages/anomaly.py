@@ -21,6 +21,7 @@ MAX_DRAWINGS = 1000
 VALUES_SHOWN, VALUE_LENGTH = 3, 24
 REASONS = {
     "size": "Unusual count of nodes, edges or cycles",
+    "density": "Unusually many or few edges for its size",
     "degrees": "Unusual numbers of neighbors",
     "walks": "Unusual cycles or branching",
     "labels": "Unusual mix of node types",

@@ -12,8 +12,8 @@ from fedcore.anomaly.views import VIEWS
 from fedcore.arrays import BoolArray, FloatArray
 
 DENOISER, RECONSTRUCTION, RAW = "denoiser", "reconstruction", "raw"
-RECONSTRUCTION_WEIGHT = 0.5
-DENOISER_WEIGHT = 2.5
+RECONSTRUCTION_WEIGHT = 0.75
+DENOISER_WEIGHT = 3.5
 # Errors count only if this many held-out graphs show what they are usually like.
 FEWEST_HELD_OUT = 4
 

@@ -22,7 +22,7 @@ Kinds = dict[str, list[IntArray]]
 
 
 def node_kinds(graphs: Graphs, features: Encoded) -> Kinds:
-    """Sort nodes by what each view reads of them. Size is nobody's in particular."""
+    """Sort nodes by what each view reads of them. Size and density are nobody's in particular."""
     degrees, (label, one_hop, two_hops, _) = degree_bins(graphs), pattern_colors(graphs, features)
     walks = np.floor(log_return_rates(graphs) / WALK_STEP).astype(np.int32)
     amounts = np.floor(features.continuous / ATTRIBUTE_STEP).astype(np.int32)

@@ -23,10 +23,11 @@ class View(NamedTuple):
 
 
 VIEWS = {
-    "size": View(width=128, ridge=0.3, weight=1.25),
+    "size": View(width=128, ridge=1, weight=1.75),
+    "density": View(width=32, ridge=0.3, weight=0.5),
     "degrees": View(width=32, ridge=0.1, weight=0.75),
-    "walks": View(width=256, ridge=0.01, weight=1.5),
-    "labels": View(width=128, ridge=10, weight=1),
+    "walks": View(width=256, ridge=0.01, weight=2),
+    "labels": View(width=128, ridge=10, weight=1.25),
     "patterns": View(width=512, ridge=0.01, weight=1.5),
     "pattern_counts": View(width=512, ridge=0.1, weight=1.5),
     "attributes": View(width=256, ridge=0.01, weight=1.5),
@@ -47,9 +48,12 @@ Views = dict[str, FloatArray]
 def describe(graphs: Graphs, features: Encoded) -> Views:
     """Return [graphs, width] for each view that these features allow."""
     sizes = graphs.sizes[:, None]
+    edges = np.diff(graphs.adjacency.indptr[graphs.ptr]) / 2
+    density = np.log1p(2 * edges[:, None] / sizes)
     degree_shares = _histogram(graphs, degree_bins(graphs), VIEWS["degrees"].width) / sizes
     views = {
-        "size": _size(graphs),
+        "size": _size(graphs, edges),
+        "density": fourier_features(density, "density", VIEWS["density"].width, 0.1, spread=4),
         "degrees": degree_shares,
         "walks": _distribution(graphs, log_return_rates(graphs), "walks", 1 / 12, 0.3),
         "labels": np.sqrt(_label_shares(graphs, features)),
@@ -95,9 +99,8 @@ def _refine(graphs: Graphs, colors: Hashes) -> Hashes:
     return scramble(scramble(colors, 2) + neighbors)
 
 
-def _size(graphs: Graphs) -> FloatArray:
+def _size(graphs: Graphs, edges: FloatArray) -> FloatArray:
     """Place graphs by their numbers of nodes, edges and independent cycles, on a log scale."""
-    edges = np.diff(graphs.adjacency.indptr[graphs.ptr]) / 2
     # With both directions stored, strong components are the same, and need no transpose.
     _, component = connected_components(graphs.adjacency, connection="strong")
     _, first_nodes = np.unique(component, return_index=True)

@@ -57,4 +57,5 @@ def test_entries_keep_to_the_bound_that_a_shared_profile_assumes(encode):
 
 
 def test_an_edge_list_has_only_structural_views(encode):
-    assert set(describe(*encode([nx.path_graph(4)]))) == {"size", "degrees", "walks", "labels"}
+    views = describe(*encode([nx.path_graph(4)]))
+    assert set(views) == {"size", "density", "degrees", "walks", "labels"}
