@@ -112,6 +112,7 @@ def _disclosures(site: SiteFolder, outline: Outline) -> list[str]:
         coordinator.append("keyed pseudonyms of nodes on edges between sites")
         others.append(f"the names of the classes ({listed(outline.classes) or 'none'})")
         others.append("sums of predicted classes over their nodes' neighbors at this site")
+        others.append("statistics of which classes are adjacent, summed over all sites")
     return [
         *(f"to the coordinator: {item}" for item in coordinator),
         *(f"to other sites: {item}" for item in others),
@@ -119,5 +120,5 @@ def _disclosures(site: SiteFolder, outline: Outline) -> list[str]:
             f"if a run asks, as site.yaml allows {key}: {CONSENTS[key]}"
             for key in sorted(site.allow)
         ),
-        "nothing else: a run that asks for more is refused",
+        "A run that asks for more is refused. docs/privacy.md says what sums can reveal.",
     ]

@@ -13,7 +13,7 @@ import yaml
 from fedcore.arrays import IntArray
 from fedcore.data.cells import Table
 from fedcore.data.folder import build
-from fedcore.data.forms import GraphPart, GraphSet, SiteData
+from fedcore.data.forms import GraphPart, GraphSet
 from fedcore.data.node_tables import ENDS, locate_own_ends, names_sites
 from fedcore.data.problems import printable
 from fedcore.data.schema import Outline, agree
@@ -44,13 +44,14 @@ def split(folder: Path | str, sites: int, out: Path | str, seed: int = 0) -> lis
     else:
         tables, owners = _deal_nodes(source, data, names, seed)
 
+    site_file = _site_file(source, outline)
     out.mkdir(parents=True, exist_ok=True)
     # Sites appear only once all are written, so that a failure leaves no partial federation.
     with tempfile.TemporaryDirectory(dir=out, prefix=".partial-") as staging:
         for index, name in enumerate(names):
             site = Path(staging, name)
             site.mkdir(mode=0o700)
-            (site / SITE_FILE).write_text(_site_file(source, data), encoding="utf-8")
+            (site / SITE_FILE).write_text(site_file, encoding="utf-8")
             for role, table in tables.items():
                 _write(table.keep((owners[role] == index).any(axis=0)), site / role)
         return [Path(staging, name).rename(out / name) for name in names]
@@ -105,16 +106,18 @@ def _rename_sites(edges: Table, owners: IntArray, names: list[str]) -> Table:
     return replace(edges, text=pa.table(columns))
 
 
-def _site_file(source: Source, data: SiteData) -> str:
+def _site_file(source: Source, outline: Outline) -> str:
     """Carry site.yaml over, with all that was inferred from the whole, so that sites agree."""
-    features = data.features
+    declared = source.site.declared_types()
+    numeric = [name for name, kind in declared.items() if kind == "numeric"]
     nodes = source.tables.get("nodes")
     others = [] if nodes is None else map(column_key, nodes.other_headers())
     decided = {
         "task": source.task,
-        "categorical": list(features.categorical),
-        "ignore": sorted(set(others) - features.numeric.keys() - features.categorical.keys()),
-        "classes": list(data.labels.values) if isinstance(data, GraphPart) else [],
+        "numeric": sorted({*outline.named("numeric"), *numeric} & outline.columns.keys()),
+        "categorical": outline.named("categorical"),
+        "ignore": sorted(set(others) - outline.columns.keys()),
+        "classes": outline.classes,
     }
     keys = source.site.model_copy(update=decided).model_dump(exclude={"name", "files"})
     kept = {key: value for key, value in keys.items() if value}

@@ -100,7 +100,7 @@ def _read_column(
             return None
         return numbers[rows]
     codes, values = cells.categories()
-    if kind is None and _are_names(len(values), np.count_nonzero(codes >= 0)):
+    if kind is None and _are_names(len(values), int(np.count_nonzero(codes >= 0))):
         ignore(f"its {counted(len(values), 'value')} hardly repeat, like names. {_KEEP_REMEDY}")
         return None
     _mention_lookalikes(source, cells, values)

@@ -81,7 +81,7 @@ def _read_edges(source: Source, ids: pa.Array) -> tuple[IntArray, pa.Array]:
     """Return the edges that touch the site, and the names of their far ends."""
     edges, findings = source.tables["edges"], source.findings
     ends = np.stack([locate_own_ends(source, end, ids) for end in ENDS])
-    touches = (ends >= 0).any(axis=0)
+    touches = (ends[0] >= 0) | (ends[1] >= 0)
     if touches.any():
         what = "ignored, as neither end of the edge is one of this site's nodes"
         edges["source"].mention(~touches, what, findings)

@@ -3,6 +3,7 @@
 import difflib
 import re
 import unicodedata
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -51,10 +52,10 @@ class SiteFile(BaseModel):
     classes: Words = []
     decimal: Literal[".", ","] | None = None
     allow: Consents = []
-    device: str | None = Field(None, pattern=DEVICE_PATTERN)
+    device: str | None = Field(default=None, pattern=DEVICE_PATTERN)
 
     @model_validator(mode="after")
-    def _check_each_column_is_named_once(self) -> Self:
+    def _check_each_column_has_one_type(self) -> Self:
         seen: set[str] = set()
         for names in (self.numeric, self.categorical, self.ignore):
             keys = set(map(column_key, names))
@@ -94,8 +95,7 @@ class _TextLoader(yaml.BaseLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         mapping = super().construct_mapping(node, deep)
         if len(mapping) < len(node.value):
-            keys = [key.value for key, _ in node.value]
-            twice = next(key for key, first in zip(keys, [*mapping, None]) if key != first)  # noqa: B905
+            ((twice, _),) = Counter(key.value for key, _ in node.value).most_common(1)
             raise ValueError(f"the key {shown(twice)} is there twice. Merge the two.")
         return mapping
 

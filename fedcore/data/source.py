@@ -56,7 +56,8 @@ class Folder:
         self.path = path
         self.findings = Findings(str(path))
         try:
-            self._present = sorted(file for file in path.iterdir() if file.is_file())
+            visible = (file for file in path.iterdir() if not file.name.startswith("."))
+            self._present = sorted(filter(Path.is_file, visible))
         except OSError as error:
             raise DataError(printable(f"Cannot read the folder: {error}")) from None
         self.site = read_site_file(self._named([SITE_FILE, "site.yml"]), self.findings)
@@ -92,9 +93,7 @@ class Folder:
             tables = self._read_tables(found)
             if model is None:
                 self._require_named_columns(tables)
-        name = site.name or self.path.absolute().name
-        if name == "..":
-            name = self.path.resolve().name
+        name = site.name or self.path.resolve().name
         return Source(name, found, site, tables, self.findings, model)
 
     def _named(self, names: list[str]) -> Path | None:
@@ -198,9 +197,9 @@ class Folder:
 
     def _spellings(self, role: str) -> list[str]:
         """A role's own name still serves in a file that lacks the name given in site.yaml."""
-        given = {str(key): name for key, name in self.site.columns.items()}
-        taken = role in map(column_key, given.values())
-        return [column_key(given.get(role, ""))] * (role in given) + [role] * (not taken)
+        given = {str(key): column_key(name) for key, name in self.site.columns.items()}
+        spellings = [given[role]] if role in given else []
+        return spellings if role in given.values() else [*spellings, role]
 
     def _expected(self, task: str, file: str) -> set[str]:
         required, optional = ROLES[task][file]
