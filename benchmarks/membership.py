@@ -22,7 +22,7 @@ from fedcore.settings import resolve
 
 DATASETS = ["BZR", "DHFR", "IMDB-BINARY", "NCI1"]
 SITES = 10
-SEEDS = range(3)
+SEEDS = range(100, 103)
 SETTINGS = resolve({})
 
 
