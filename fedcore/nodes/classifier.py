@@ -12,7 +12,7 @@ from fedcore.nodes.arr import Arr
 from fedcore.nodes.branch import Branch, glorot
 from fedcore.nodes.graph import Graph
 from fedcore.nodes.sia import Sia
-from fedcore.recording import record
+from fedcore.recording import Workspace, record
 from fedcore.weights import initialized_from
 
 
@@ -67,4 +67,4 @@ def predict(network: nn.Module, graph: Graph, nodes: int) -> Tensor:
 def predictor(network: nn.Module, graph: Graph, nodes: int) -> Callable[[], Tensor]:
     """Return `predict` for a graph that is evaluated in every round."""
     work = partial(predict, network, graph, nodes)
-    return record(work) if graph.device.type == "cuda" else work
+    return record(work, [], Workspace(graph.device)) if graph.device.type == "cuda" else work
