@@ -131,7 +131,7 @@ class Agreement:
             return None
         names = np.concatenate([self.data.node_names, self.data.far_names])
         rows, claimed = {}, {}
-        for side, nodes in boundary_rows(self.data, self.settings.neighbors).items():
+        for side, nodes in boundary_rows(self.data).items():
             pseudonyms = self.run_key.pseudonyms(names[nodes])
             order = np.argsort(pseudonyms)  # the order of the ids is not the coordinator's business
             rows[side], claimed[side] = nodes[order], pseudonyms[order].tobytes()

@@ -61,6 +61,8 @@ class NeighborRows(NamedTuple):
     own_limit: float
     step: float
     signed: bool
+    # Send own nodes' rows out to the adjacent sites, and not far ends' rows in to their owners.
+    relay: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class Inbox:
     # The group's sum of the last step's addends.
     total: FloatArray | None = None
     # [own nodes + far ends, width]: what the *other* sites added to the rows that this site is
-    # owed. Those are its own nodes, and under `features-2hop` its far ends too. Sparse if the
+    # owed. Those are its own nodes or, after a relay, its far ends. Sparse if the
     # site's own rows were.
     neighbors: FloatArray | csr_array | None = None
 

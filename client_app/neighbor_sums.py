@@ -10,21 +10,18 @@ from client_app.job import NeighborRows
 from client_app.shelf import Shelf
 from fedcore.arrays import FloatArray, IntArray
 from fedcore.data.forms import GraphPart
-from fedcore.secure.routing import Route
+from fedcore.secure.routing import Route, routes_from_arrays
 from fedcore.secure.rows import RowLayout, count_parts, open_rows, seal_rows
 from fedcore.secure.sums import Vault
 from fedcore.settings import Settings
 
 
-def boundary_rows(data: GraphPart, neighbors: str) -> dict[str, IntArray]:
+def boundary_rows(data: GraphPart) -> dict[str, IntArray]:
     """Return the nodes that a site adds to, and those whose sums it is owed."""
     own = len(data.node_ids)
     source, target = data.edge_index
     boundary = np.flatnonzero(np.bincount(target[source >= own], minlength=own))
     far = np.arange(own, own + len(data.far_names))
-    if neighbors == "features-2hop":
-        both = np.concatenate([boundary, far])
-        return {"gives": both, "wants": both}
     return {"gives": far, "wants": boundary}
 
 
@@ -37,6 +34,7 @@ class Transit(BaseModel):
     step: float
     signed: bool
     sparse: bool
+    relay: bool
 
 
 class NeighborSums:
@@ -44,19 +42,21 @@ class NeighborSums:
 
     def __init__(self, data: GraphPart, settings: Settings, shelf: Shelf, vault: Vault) -> None:
         boundary, _ = shelf.get("boundary")
-        self.gives, self.wants = boundary["gives"], boundary["wants"]
+        gives, wants = boundary["gives"], boundary["wants"]
+        # Each of these is by whether the sum is a relay, which goes the other way.
+        self.gives, self.wants = (gives, wants), (wants, gives)
         self.known_nodes = len(data.node_ids) + len(data.far_names)
         self.part_bytes = int(settings.part_megabytes * 1e6)
         self.shelf = shelf
         self.vault = vault
 
     @cached_property
-    def route(self) -> Route:
-        return Route(**self.shelf.get("route")[0])
+    def routes(self) -> list[Route]:
+        return routes_from_arrays(self.shelf.get("route")[0])
 
     def begin(self, rows: NeighborRows) -> tuple[Transit, bytes]:
         """Seal the first part, and shelve the rows if there are more."""
-        values = rows.values[self.gives]
+        values = rows.values[self.gives[rows.relay]]
         transit = Transit(width=values.shape[1], sparse=issparse(values), **rows._asdict())
         if self.parts(transit) > 1:
             self._shelve(values)
@@ -70,16 +70,17 @@ class NeighborSums:
     def finish(self, transit: Transit, arrived: bytes) -> FloatArray | csr_array:
         """Return the other sites' sums for all known nodes, given the sum of the last part."""
         last, layout = self.parts(transit) - 1, self._layout(transit)
-        owed = open_rows(self.vault, self.route, arrived, layout, last, transit.sparse)
+        route, wants = self.routes[transit.relay], self.wants[transit.relay]
+        owed = open_rows(self.vault, route, arrived, layout, last, transit.sparse)
         for part in range(last):
             sealed = self.shelf.get_bytes(f"rows-in-{part}")
-            owed += open_rows(self.vault, self.route, sealed, layout, part, transit.sparse)
-        count = len(self.wants)
-        scatter = (np.ones(count, np.float32), (self.wants, np.arange(count)))
+            owed += open_rows(self.vault, route, sealed, layout, part, transit.sparse)
+        count = len(wants)
+        scatter = (np.ones(count, np.float32), (wants, np.arange(count)))
         return csr_array(scatter, shape=(self.known_nodes, count)) @ owed
 
     def parts(self, transit: Transit) -> int:
-        return count_parts(self.route, self._layout(transit))
+        return count_parts(self.routes[transit.relay], self._layout(transit))
 
     def _layout(self, transit: Transit) -> RowLayout:
         return RowLayout(
@@ -87,8 +88,8 @@ class NeighborSums:
         )
 
     def _seal(self, values: FloatArray | csr_array, transit: Transit, part: int) -> bytes:
-        layout = self._layout(transit)
-        return seal_rows(self.vault, self.route, values, layout, transit.own_limit, part)
+        route, layout = self.routes[transit.relay], self._layout(transit)
+        return seal_rows(self.vault, route, values, layout, transit.own_limit, part)
 
     def _shelve(self, values: FloatArray | csr_array) -> None:
         if isinstance(values, np.ndarray):
@@ -102,4 +103,4 @@ class NeighborSums:
         if not transit.sparse:
             return arrays["dense"]
         parts = arrays["data"], arrays["indices"], arrays["indptr"]
-        return csr_array(parts, shape=(len(self.gives), transit.width))
+        return csr_array(parts, shape=(len(self.gives[transit.relay]), transit.width))

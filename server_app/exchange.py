@@ -106,7 +106,7 @@ class Exchange:
                 self.sums[key] = running
                 self.terms[key].append(site)
         if reply.rows is not None:
-            self.rows = self.rows or RoutedSum(fingerprint, list(self.state.members))
+            self.rows = self.rows or RoutedSum(fingerprint, self.state.destinations)
             self.rows.add(site, reply.rows)
             self.row_bytes += len(reply.rows)
 

@@ -1,6 +1,7 @@
 """The coordinator's side of opening a run: it relays what it cannot read, and plans routes."""
 
 from collections import Counter
+from random import SystemRandom
 
 import numpy as np
 import safetensors.numpy
@@ -8,7 +9,7 @@ import safetensors.numpy
 from fedcore.errors import SchemaError
 from fedcore.log import log
 from fedcore.messages import Boundary, Opening, Reply
-from fedcore.secure.routing import Claim, plan_routes
+from fedcore.secure.routing import Claim, plan_relays, plan_routes, routes_to_arrays
 from fedcore.settings import Settings
 from server_app.state import RunState
 from server_app.wording import list_names
@@ -26,7 +27,7 @@ def settle(step: str, replies: dict[str, Reply], state: RunState, settings: Sett
         case Opening.KEY:
             _relay_key(replies, state)
         case Opening.OUTLINE:
-            _relay_outlines(replies, state)
+            _relay_outlines(replies, state, settings)
         case Opening.MAGNITUDES:
             _compare_schemas(replies, state, settings)
 
@@ -41,7 +42,7 @@ def _relay_key(replies: dict[str, Reply], state: RunState) -> None:
         log.info("Key      %s, made by %s", state.fingerprint, maker)
 
 
-def _relay_outlines(replies: dict[str, Reply], state: RunState) -> None:
+def _relay_outlines(replies: dict[str, Reply], state: RunState, settings: Settings) -> None:
     for member in state.members.values():
         member.has_key = True
     outlines = {site: replies[site].outline for site in state.members}
@@ -49,10 +50,13 @@ def _relay_outlines(replies: dict[str, Reply], state: RunState) -> None:
 
     boundaries = {site: reply.boundary for site, reply in replies.items() if reply.boundary}
     if boundaries:
-        state.routed = True
-        claims = {site: _claim(boundaries[site]) for site in state.members}
-        for site, route in plan_routes(claims).items():
-            arrays = {name: np.asarray(value, order="C") for name, value in route._asdict().items()}
+        state.destinations = SystemRandom().sample(list(state.members), len(state.members))
+        claims = {site: _claim(boundaries[site]) for site in state.destinations}
+        plans = [plan_routes(claims)]
+        if settings.neighbors == "features-2hop":
+            plans.append(plan_relays(claims))
+        for site in state.members:
+            arrays = routes_to_arrays([plan[site] for plan in plans])
             state.post([site], route=safetensors.numpy.save(arrays))
 
 

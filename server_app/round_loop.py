@@ -137,7 +137,7 @@ class RoundLoop(Strategy):
         if step.name == Opening.KEY:
             return 1
         # Once routes are planned, no site can leave: the others' sums would lack its terms.
-        bound = self.state.routed and not step.round and step.name != CLOSE
+        bound = self.state.destinations and not step.round and step.name != CLOSE
         if step.needs_everyone or bound or self.exchange.rows or self.state.part:
             return members
         quorum = math.ceil(self.settings.quorum * (members + len(self.state.left)) - 1e-9)

@@ -44,7 +44,9 @@ class RunState(Packed):
     members: dict[str, Member] = {}
     left: list[str] = []  # sites that missed a step which cannot be made up for
     fingerprint: str | None = None
-    routed: bool = False  # whether neighbor sums are planned among the members
+    # The members, once neighbor sums are planned. Routes give places in this list, not names, so
+    # its order is random and no site learns it.
+    destinations: list[str] = []
 
     # The next exchange: its place in the plan, its part of a neighbor sum, and its number.
     position: int = 0

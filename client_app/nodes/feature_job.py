@@ -1,4 +1,4 @@
-"""`neighbors=features-1hop` and `features-2hop`: one sum of feature rows before the rounds."""
+"""`neighbors=features-1hop` and `features-2hop`: sums of feature rows before the rounds."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -7,7 +7,6 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from client_app.job import Inbox, NeighborRows, Outbox
-from client_app.neighbor_sums import boundary_rows
 from client_app.nodes.boundary import audit_edges, bound_addend, owed
 from client_app.nodes.job import NodesJob
 from client_app.nodes.model import NodesModel
@@ -28,20 +27,20 @@ class FeatureSumsJob(NodesJob):
         return Outbox(addend=bound_addend([_largest(values), fractions, negatives]))
 
     def sum_features(self, inbox: Inbox) -> Outbox:
-        limit, fractions, negatives = map(float, owed(inbox.total))
-        step = FRACTION_STEP if fractions else 1
-        own_limit = _largest(self._outgoing())
-        return Outbox(
-            neighbors=NeighborRows(self.terms, max(limit, 1), own_limit, step, negatives > 0)
-        )
+        self.setup.shelf.put("feature-bounds", {"total": owed(inbox.total)})
+        return Outbox(neighbors=self._rows(self.terms))
 
     @cached_property
     def terms(self) -> csr_array:
         return feature_terms(side_by_side(*self.features), self.adjacency)
 
     def _outgoing(self) -> np.ndarray:
-        gives = boundary_rows(self.setup.data, self.setup.settings.neighbors)["gives"]
-        return self.terms[gives].data
+        return self.terms[self.own :].data
+
+    def _rows(self, values: csr_array) -> NeighborRows:
+        limit, fractions, negatives = map(float, self.setup.shelf.get("feature-bounds")[0]["total"])
+        step = FRACTION_STEP if fractions else 1
+        return NeighborRows(values, max(limit, 1), _largest(self._outgoing()), step, negatives > 0)
 
     def _take(self, inbox: Inbox) -> dict[str, int]:
         super()._take(inbox)
@@ -59,6 +58,31 @@ class FeatureSumsJob(NodesJob):
 
     def _model(self) -> NodesModel:
         return replace(super()._model(), sums=SavedSums.of(self.setup.data, self._received()))
+
+
+class RelayedSumsJob(FeatureSumsJob):
+    """2-hop sums: once a node's owner has its total, it passes that on to the adjacent sites.
+
+    If each of those sent its term to each other one, the cost would grow with their number squared.
+    """
+
+    def relay_features(self, inbox: Inbox) -> Outbox:
+        counts = super()._take(inbox)
+        rows = self._rows(self.terms + super()._received())
+        return Outbox(counts=counts, neighbors=rows._replace(own_limit=rows.limit, relay=True))
+
+    def _outgoing(self) -> np.ndarray:
+        return self.terms.data
+
+    def _take(self, inbox: Inbox) -> dict[str, int]:
+        if inbox.neighbors is not None:
+            totals = csr_array(inbox.neighbors, dtype=np.float32)
+            others = totals - self.terms.multiply(term_counts(totals)[:, None] > 0)
+            self.setup.shelf.put("relayed-sums", matrix_to_arrays(others))
+        return super()._take(replace(inbox, neighbors=None))
+
+    def _received(self) -> csr_array:
+        return super()._received() + matrix_from_arrays(self.setup.shelf.get("relayed-sums")[0])
 
 
 def _largest(values: np.ndarray) -> float:

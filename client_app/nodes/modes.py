@@ -1,12 +1,13 @@
 """Which job a site runs for each value of `neighbors`."""
 
-from client_app.nodes.feature_job import FeatureSumsJob
+from client_app.nodes.feature_job import FeatureSumsJob, RelayedSumsJob
 from client_app.nodes.job import NodesJob
 from client_app.nodes.score_job import ScoreSumsJob
-from fedcore.nodes.architecture import FEATURE_SUMS, SCORE_SUMS
+from fedcore.nodes.architecture import SCORE_SUMS
 
 JOBS: dict[str, type[NodesJob]] = {
     "none": NodesJob,
     **dict.fromkeys(SCORE_SUMS, ScoreSumsJob),
-    **dict.fromkeys(FEATURE_SUMS, FeatureSumsJob),
+    "features-1hop": FeatureSumsJob,
+    "features-2hop": RelayedSumsJob,
 }

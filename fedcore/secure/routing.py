@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from fedcore.arrays import IntArray
+from fedcore.arrays import Arrays, IntArray, under
 from fedcore.errors import RunError
 from fedcore.secure.errors import DamagedError
 from fedcore.secure.sums import RunningSum
@@ -37,10 +37,44 @@ class Route(NamedTuple):
     sizes: IntArray
 
 
+def routes_to_arrays(routes: list[Route]) -> Arrays:
+    """Name the arrays of a site's routes, so that they can be sent and stored as one file."""
+    return {
+        f"{number}.{name}": np.ascontiguousarray(array)
+        for number, route in enumerate(routes)
+        for name, array in route._asdict().items()
+    }
+
+
+def routes_from_arrays(arrays: Arrays) -> list[Route]:
+    count = len(arrays) // len(Route._fields)
+    return [Route(**under(f"{number}.", arrays)) for number in range(count)]
+
+
 def plan_routes(claims: Mapping[str, Claim]) -> dict[str, Route]:
-    """Match what sites give with what other sites want. The plan serves rows of any width."""
+    """Match what sites give with what other sites want. The plan serves rows of any width.
+
+    Destinations are numbered in the order of `claims`, which must be that of `RoutedSum`.
+    """
+    return _plan(list(claims), *_index_claims(list(claims.values())))
+
+
+def plan_relays(claims: Mapping[str, Claim]) -> dict[str, Route]:
+    """Plan the way back: a site that wanted a row passes it on to the sites that added to it.
+
+    Only one site relays each row, the first by name, so it may use the whole range of the sum.
+    """
     sites = sorted(claims)
-    givers, wanted = _index_claims([claims[site] for site in sites])
+    givers, wanted = _index_claims([Claim(claims[s].wants, claims[s].gives) for s in sites])
+    first = np.zeros(givers.nnz + 1, bool)
+    first[givers.indptr] = True
+    givers.data *= first[:-1]
+    givers.eliminate_zeros()
+    order = [sites.index(site) for site in claims]
+    return _plan(list(claims), givers[:, order], [wanted[number] for number in order])
+
+
+def _plan(sites: list[str], givers: csr_array, wanted: list[IntArray]) -> dict[str, Route]:
     giver_bits = _pack_givers(givers)
     want_rows = [_order_list(giver_bits, nodes, own) for own, nodes in enumerate(wanted)]
     lengths = [len(rows) for rows in want_rows]
@@ -103,7 +137,7 @@ class RoutedSum:
     """One part of a neighbor sum: a running sum for each destination."""
 
     def __init__(self, fingerprint: str, sites: Iterable[str]) -> None:
-        self._sums = {site: RunningSum(fingerprint) for site in sorted(sites)}
+        self._sums = {site: RunningSum(fingerprint) for site in sites}
         self._missing = set(self._sums)
 
     def add(self, site: str, blob: bytes) -> None:

@@ -20,7 +20,10 @@ def steps(settings: Settings) -> list[Step]:
     rounds.append(Step("evaluate", select_by=SELECT_BY))
     close = Step("close", deliver_best=True)
     if settings.neighbors in FEATURE_SUMS:
-        return [*_for_everyone("bound_features"), *_for_everyone("sum_features"), *rounds, close]
+        sums = [*_for_everyone("bound_features"), *_for_everyone("sum_features")]
+        if settings.neighbors == "features-2hop":
+            sums += _for_everyone("relay_features")
+        return [*sums, *rounds, close]
     if settings.neighbors not in SCORE_SUMS:
         return [*rounds, close]
     return [

@@ -118,8 +118,9 @@ def _shared(settings: Settings, plain: bool) -> Iterator[Row]:
         yield Row("Cross-site edges", "their number", NOTHING)
     else:
         routes = "keyed pseudonyms of boundary nodes, which site owns each, and which are adjacent"
-        yield Row("Cross-site edges", routes, "which of its far ends belong to the same site")
+        yield Row("Cross-site edges", routes, "which of its far ends share an owner")
         sums = NEIGHBOR_SUMS[settings.neighbors]
         yield summed("Neighbor sums", sums, needs_consent=settings.neighbors != "scores")
         if settings.neighbors in SCORE_SUMS:
+            yield summed("Feature counts", "how many nodes at all sites have each hashed feature")
             yield summed("Statistics that fit the blend", "sums over all sites")

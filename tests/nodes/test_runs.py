@@ -70,9 +70,11 @@ def test_two_hop_sums_are_the_centralized_ones(federate, signed_reals):
     parts = split_up(replace(WHOLE, indicators=x))
     run = federate(parts, {"neighbors": "features-2hop", "rounds": 1, "encrypt": True})
     expected = ((WHOLE.adjacency + eye_array(480)) @ x).toarray()
-    for part, (sent,), (received,) in zip(parts, run.sent, run.received, strict=True):
+    for part, (sent, _), (received, relayed) in zip(parts, run.sent, run.received, strict=True):
         known = np.concatenate([part.node_ids, part.far_names]).astype(int)
-        totals = (sent.values + received).toarray()[:, :-2]
+        totals = relayed.toarray()[:, :-2]
+        own = len(part.node_ids)
+        totals[:own] = (sent.values + received).toarray()[:own, :-2]
         np.testing.assert_allclose(totals, expected[known], atol=2e-3 if signed_reals else 0)
         assert (sent.signed, sent.step == 1) == (signed_reals, not signed_reals)
 

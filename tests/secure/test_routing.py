@@ -8,7 +8,7 @@ from fedcore.errors import OutOfRangeError, RunError, WrongKeyError
 from fedcore.secure.ckks import TERM_BYTES
 from fedcore.secure.errors import DamagedError
 from fedcore.secure.keys import RunKey
-from fedcore.secure.routing import Claim, RoutedSum, plan_routes
+from fedcore.secure.routing import Claim, RoutedSum, plan_relays, plan_routes
 from fedcore.secure.rows import RowLayout, count_parts, open_rows, seal_rows
 from fedcore.secure.sums import Vault
 
@@ -117,6 +117,16 @@ def test_a_site_sends_the_ciphertexts_that_it_is_in_whatever_their_values(key):
     assert [round(len(sent[site]) / TERM_BYTES) for site in "abc"] == [0, 2, 2]
 
 
+def test_one_owner_relays_a_row_to_the_sites_that_added_to_it(vault):
+    """Sites a and b both claim to own node 1, and their rows together would overflow."""
+    routes = plan_relays({"b": claim([], [2, 1]), "c": claim([2, 9, 1], []), "a": claim([], [1])})
+    rows = {"a": np.array([[300.0, 1]]), "b": np.array([[3.0, 4], [300, 2]]), "c": np.zeros((0, 2))}
+    _, received = exchange(vault, routes, rows, COUNTS, dict.fromkeys(routes, COUNTS.limit))
+    relayed = open_rows(vault, routes["c"], received["c"], COUNTS, 0, False)
+    assert relayed.tolist() == [[3, 4], [0, 0], [300, 1]]
+    assert received["a"] == received["b"] == b""
+
+
 def test_the_rounding_of_every_term_fits(vault):
     senders = {f"s{number}": claim([1], []) for number in range(9)}
     routes = plan_routes(senders | {"z": claim([], [1])})
@@ -137,7 +147,7 @@ def test_sites_without_common_nodes_exchange_nothing(vault):
 
 def test_a_total_needs_every_site_exactly_once(vault, routes):
     sent, received = exchange(vault, routes, ROWS, COUNTS, dict.fromkeys(routes, 100))
-    routed = RoutedSum(vault.key.fingerprint, "abc")
+    routed = RoutedSum(vault.key.fingerprint, routes)
     routed.add("a", sent["a"])
     routed.add("b", sent["b"])
     flipped = sent["c"][:-9] + bytes([sent["c"][-9] ^ 1]) + sent["c"][-8:]

@@ -12,11 +12,15 @@ import safetensors.numpy
 
 import trellis
 from fedcore.errors import TrellisError, WrongKeyError
+from fedcore.messages import Boundary, Opening, Reply
 from fedcore.records import from_record
 from fedcore.secure.keys import RunKey, SiteKey
-from fedcore.secure.routing import Route
+from fedcore.secure.routing import routes_from_arrays
 from fedcore.secure.sums import Vault
 from fedcore.secure.wire import Sealed, split_frames
+from fedcore.settings import Settings
+from server_app.opening import settle
+from server_app.state import Member, RunState
 from trellis.local import LocalGrid
 
 SITES = ["north", "south", "west"]
@@ -177,7 +181,7 @@ class Auditor:
     def route(self, content):
         arrays = safetensors.numpy.load(content)
         small = all(array.max(initial=0) < 1000 for array in arrays.values())
-        return small and arrays.keys() == set(Route._fields)
+        return small and len(arrays) == len(*routes_from_arrays(arrays))
 
     def sum(self, content):
         if not content:
@@ -220,6 +224,21 @@ def test_the_audit_finds_column_names_in_an_unsealed_outline(tmp_path, monkeypat
     for method in ("seal_note", "open_note"):
         monkeypatch.setattr(RunKey, method, lambda _, note: note)
     assert {"text", "reply.outline"} <= Auditor(record(tmp_path, "nodes", SHORT)).leaks()
+
+
+def test_a_route_does_not_say_which_site_a_destination_is():
+    everyone = np.arange(5, dtype=np.uint64).tobytes()
+    names = [f"site-{number:02}" for number in range(20)]
+
+    def own_number():
+        members = {name: Member(counts={}, public_key=b"") for name in names}
+        state = RunState(run="run", settings="", members=members)
+        reply = Reply(outline=b"", boundary=Boundary(gives=everyone, wants=everyone))
+        settle(Opening.OUTLINE, dict.fromkeys(names, reply), state, Settings(task="nodes"))
+        (route,) = routes_from_arrays(safetensors.numpy.load(state.mail_for(names[0]).route))
+        return np.diff(route.starts).argmin()
+
+    assert len({own_number() for _ in range(8)}) > 1
 
 
 def test_two_runs_with_one_seed_have_different_keys(tmp_path):
