@@ -19,7 +19,8 @@ from trellis.flower.supervisor import Command, Supervisor
 COLOR = re.compile(r"\x1b\[[\d;]*m")
 ACTOR_PREFIX = re.compile(r"^\(ClientAppActor pid=\d+\) ")
 STARTED = re.compile(r"Successfully started run (\d+)")
-CHATTER = re.compile(r"Using SuperLink: |(🎊 )?Successfully installed ")
+# Greetings, a boxed error that is raised anyway, and the last calls of a run that was stopped.
+CHATTER = re.compile(r"(🎊 )?Successfully installed |[╭│╰]|.*Runtime task-token authentication")
 FAILURE_PREFIX = re.compile(r"^\w+ failed with exception: ")
 
 
