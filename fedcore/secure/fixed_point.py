@@ -30,7 +30,7 @@ def count_steps(limit: float, step: float) -> int:
     return round(limit / step)
 
 
-def quantise(values: FloatArray, step: float, own: Range) -> IntArray:
+def quantise(values: FloatArray | IntArray, step: float, own: Range) -> IntArray:
     """Round to whole steps, and refuse what is then outside `own`."""
     steps = np.divide(values, step, dtype=np.float64)
     np.rint(steps, out=steps)
@@ -57,7 +57,9 @@ def open_average(vault: Vault, blob: bytes, shares_present: float) -> NDArray[np
     return np.clip(average, -WEIGHT_LIMIT, WEIGHT_LIMIT, out=average)
 
 
-def seal_reals(vault: Vault, values: FloatArray, *, limit: float, step: float, terms: int) -> bytes:
+def seal_reals(
+    vault: Vault, values: FloatArray | IntArray, *, limit: float, step: float, terms: int
+) -> bytes:
     """Seal one of at most `terms` terms, each of whose values is within +-`limit`."""
     most = count_steps(limit, step)
     own, total = Range(-most, most), Range(-most * terms, most * terms)
