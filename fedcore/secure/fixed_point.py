@@ -63,7 +63,7 @@ def seal_reals(
     """Seal one of at most `terms` terms, each of whose values is within +-`limit`."""
     most = count_steps(limit, step)
     own, total = Range(-most, most), Range(-most * terms, most * terms)
-    steps = quantise(np.ravel(values), step, own)
+    steps = quantise(values.ravel(), step, own)
     if total.high < _TWO_WORDS.high:
         return vault.seal(steps, total, own)
     if total.high > 2**_MAX_BITS:
