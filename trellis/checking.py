@@ -105,13 +105,18 @@ def _disclosures(site: SiteFolder, outline: Outline) -> list[str]:
     if outline.named("numeric"):
         others.append("each numeric column's scale, mean and deviation over all sites together")
     if outline.named("categorical") or outline.sparse_buckets:
-        others.append("roughly how many categories or sparse features there are, never which")
+        others.append("roughly how many categories or sparse features there are, but no list")
     if isinstance(site.data, GraphSet):
         coordinator.append("one embedding of the whole site, by which sites are clustered")
     else:
         coordinator.append("keyed pseudonyms of nodes on edges between sites")
         others.append(f"the names of the classes ({listed(outline.classes) or 'none'})")
         others.append("sums of predicted classes over their nodes' neighbors at this site")
+        if outline.named("flag") or outline.named("categorical") or outline.sparse_buckets:
+            others.append(
+                "how many nodes of all sites have each 0/1 column, hashed category or sparse "
+                "feature, in which a guessed value can be looked up"
+            )
         others.append("statistics of which classes are adjacent, summed over all sites")
     return [
         *(f"to the coordinator: {item}" for item in coordinator),

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from client_app.source import Source, read_source
 from fedcore.data.benchmarks import count_sites
+from fedcore.data.site_names import name_problem
 from fedcore.errors import DataError, PolicyError, RunError, SettingsError
 from fedcore.settings import Settings, resolve
 from server_app.clock import Wait
@@ -135,11 +136,13 @@ def _read_all(settings: Settings, named: Mapping[str, Any]) -> list[Source]:
 
 
 def _read(name: str | None, data: Any, settings: Settings) -> Source:
+    if name is not None and (problem := name_problem(str(name))):
+        raise SettingsError(problem)
     if isinstance(data, str | PathLike):
         return read_source(Path(data), settings, name)
     from fedcore.data.pyg import from_pyg
 
-    return Source(str(name), from_pyg(data))
+    return Source(str(name), from_pyg(data, to_train=True))
 
 
 def _task_of(data: Any) -> str:

@@ -17,7 +17,7 @@ _MASKS = {"train_mask": Split.TRAIN, "val_mask": Split.VAL, "test_mask": Split.T
 _GRAPH_SPLITS = {"train": Split.TRAIN, "test": Split.TEST}
 
 
-def from_pyg(objects: Data | Iterable[Data]) -> SiteData:
+def from_pyg(objects: Data | Iterable[Data], *, to_train: bool = False) -> SiteData:
     """Read many graphs as data for `anomaly`, or one `Data` as a site's part for `nodes`.
 
     Each of many graphs may have `y` (0 normal, 1 anomaly, -1 unknown), `split` ("train" or
@@ -35,7 +35,11 @@ def from_pyg(objects: Data | Iterable[Data]) -> SiteData:
             "It must be one torch_geometric Data object, or a list or dataset of them."
         )
         raise findings.error()
-    return _graph_set(graphs, findings)
+    data = _graph_set(graphs, findings)
+    if to_train and not data.trains.any():
+        findings.problem("No graph can be trained on. Add normal graphs with the split 'train'.")
+        raise findings.error()
+    return data
 
 
 def _graph_set(graphs: list[Data], findings: Findings) -> GraphSet:

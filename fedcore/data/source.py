@@ -10,6 +10,7 @@ from fedcore.data.cells import Table
 from fedcore.data.problems import Findings, listed, printable, shown
 from fedcore.data.schema import Schema
 from fedcore.data.site_file import SITE_FILE, SiteFile, column_key, read_site_file
+from fedcore.data.site_names import name_problem
 from fedcore.data.tables import READ_ERRORS, SUFFIXES, explain_failure, find_header, read_table
 from fedcore.data.tu_folder import find_tu_edges, read_tu_tables
 from fedcore.errors import DataError
@@ -94,6 +95,8 @@ class Folder:
             if model is None:
                 self._require_named_columns(tables)
         name = site.name or self.path.resolve().name
+        if model is None and (problem := name_problem(name)):
+            self.findings.problem(f"{problem} Give another in {SITE_FILE}, as in `name: north`.")
         return Source(name, found, site, tables, self.findings, model)
 
     def _named(self, names: list[str]) -> Path | None:

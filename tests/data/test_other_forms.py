@@ -126,3 +126,10 @@ def test_one_pyg_graph_keeps_only_what_the_site_owns(contents):
 def test_wrong_pyg_objects_say_why(objects, cause):
     with pytest.raises(DataError, match=cause):
         from_pyg(objects)
+
+
+def test_pyg_graphs_that_are_all_tests_can_be_scored_but_not_trained_on():
+    graphs = [Data(num_nodes=1, split="test")]
+    assert from_pyg(graphs).counts()["graphs"] == 1
+    with pytest.raises(DataError, match="No graph can be trained on"):
+        from_pyg(graphs, to_train=True)
