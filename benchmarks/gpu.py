@@ -32,7 +32,9 @@ def main() -> int:
     print(f"{name}, torch {torch.__version__}")
 
     failures = 0
-    for title, part in (gpu_anomaly.PARTS | {"GFL-SAR": check_nodes}).items():
+    # A failed recording can leave the GPU unusable, so whatever can do without one comes first.
+    parts = gpu_anomaly.EAGER_PARTS | {"GFL-SAR": check_nodes} | gpu_anomaly.RECORDED_PARTS
+    for title, part in parts.items():
         print(f"\n## {title}\n", flush=True)
         try:
             part(device)

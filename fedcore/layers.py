@@ -88,15 +88,21 @@ def normalized_adjacency(adjacency: csr_array) -> csr_array:
 
 
 def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
-    """Do what `F.dropout` does, but on a CPU from an eighth of the random draws.
-
-    There `rate` is rounded to a multiple of 1/256. The expected value is exactly `x`.
-    """
+    """Do what `F.dropout` does, but on a CPU from an eighth of the random draws."""
     if not training or rate == 0:
         return x
     if x.is_cuda:
         return F.dropout(x, rate)
-    dropped = min(round(rate * DROPOUT_LEVELS), DROPOUT_LEVELS - 1)
-    words = torch.empty(x.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
-    kept = words.view(torch.uint8)[: x.numel()].ge_(dropped).view(x.shape).to(x.dtype)
-    return x * kept.mul_(DROPOUT_LEVELS / (DROPOUT_LEVELS - dropped))
+    return x * dropout_mask(x, rate).to(x.dtype).mul_(1 / kept_share(rate))
+
+
+def dropout_mask(x: Tensor, rate: float) -> Tensor:
+    """Return a byte for each value of `x`: 1 with the chance `kept_share(rate)`, else 0."""
+    words = x.new_empty(x.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
+    dropped = round((1 - kept_share(rate)) * DROPOUT_LEVELS)
+    return words.view(torch.uint8)[: x.numel()].ge_(dropped).view(x.shape)
+
+
+def kept_share(rate: float) -> float:
+    """Return 1 - `rate`, to the precision of a byte."""
+    return max(round((1 - rate) * DROPOUT_LEVELS), 1) / DROPOUT_LEVELS

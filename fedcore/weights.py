@@ -1,15 +1,12 @@
 """A model's weights as one flat array for averaging, and its state as named arrays for storing."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.optim import Optimizer
+from torch import nn
 
-from fedcore.arrays import Arrays, FloatArray
+from fedcore.arrays import Arrays, FloatArray, under
 from fedcore.errors import RunError, StorageError
 
 
@@ -40,42 +37,14 @@ def load_flat_weights(module: nn.Module, weights: FloatArray) -> None:
 
 def module_state(module: nn.Module, prefix: str = "") -> Arrays:
     """Return a copy of all parameters and buffers, each name starting with `prefix`."""
-    return {prefix + name: _copy(value) for name, value in module.state_dict().items()}
+    state = module.state_dict(prefix=prefix)
+    return {name: value.numpy(force=True).copy() for name, value in state.items()}
 
 
 def load_module_state(module: nn.Module, state: Arrays, prefix: str = "") -> None:
-    """Undo `module_state`. Arrays whose names do not start with `prefix` are ignored."""
+    """Undo `module_state`, in place. Arrays whose names do not start with `prefix` are ignored."""
+    tensors = {name: torch.tensor(array) for name, array in under(prefix, state).items()}
     try:
-        module.load_state_dict(_tensors_under(prefix, state))
+        module.load_state_dict(tensors)
     except RuntimeError as error:
         raise StorageError(f"The stored weights do not fit the model: {error}") from error
-
-
-def optimizer_state(optimizer: Optimizer, prefix: str = "") -> Arrays:
-    """Return a copy of what the optimiser has accumulated, each name starting with `prefix`."""
-    return {
-        f"{prefix}{index}.{name}": _copy(value)
-        for index, accumulated in optimizer.state_dict()["state"].items()
-        for name, value in accumulated.items()
-    }
-
-
-def load_optimizer_state(optimizer: Optimizer, state: Arrays, prefix: str) -> None:
-    """Undo `optimizer_state`. Arrays whose names do not start with `prefix` are ignored."""
-    accumulated: dict[int, dict[str, Tensor]] = defaultdict(dict)
-    for key, value in _tensors_under(prefix, state).items():
-        index, name = key.split(".")
-        accumulated[int(index)][name] = value
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": accumulated})
-
-
-def _copy(tensor: Tensor) -> np.ndarray:
-    return tensor.numpy(force=True).copy()
-
-
-def _tensors_under(prefix: str, state: Arrays) -> dict[str, Tensor]:
-    return {
-        name.removeprefix(prefix): torch.tensor(array)
-        for name, array in state.items()
-        if name.startswith(prefix)
-    }

@@ -1,13 +1,13 @@
 """Stacks of graph convolutions, from which encoders, decoders and the gate are built."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fedcore.anomaly.architecture import Architecture
-from fedcore.layers import SparseMatrix, dropout
-
-ACTIVATIONS = {"tanh": torch.tanh_, "sigmoid": torch.sigmoid_}
+from fedcore.layers import SparseMatrix, dropout, dropout_mask, kept_share
 
 
 class Convolution(nn.Module):
@@ -31,17 +31,39 @@ class Layer(nn.Module):
     def __init__(self, inputs: int, architecture: Architecture) -> None:
         super().__init__()
         self.convolution = Convolution(inputs, architecture.hidden)
-        self.activation = ACTIVATIONS[architecture.activation]
+        self.activation = architecture.activation
         self.dropout = architecture.dropout
         self.norm = nn.BatchNorm1d(architecture.hidden) if architecture.batch_norm else None
 
     def forward(self, x: Tensor, adjacency: SparseMatrix) -> Tensor:
-        x = dropout(self.activation(self.convolution(x, adjacency)), self.dropout, self.training)
+        x = self._activate(self.convolution(x, adjacency))
         if (norm := self.norm) is None:
             return x
         # A batch of one node has no variance of its own, so it uses the running one.
         learn = self.training and len(x) > 1
         return F.batch_norm(x, norm.running_mean, norm.running_var, norm.weight, norm.bias, learn)
+
+    def _activate(self, x: Tensor) -> Tensor:
+        if self.activation == "tanh":
+            return dropout(x.tanh_(), self.dropout, self.training)
+        # Dropout in its original form, which scales in evaluation, saves training three passes.
+        if self.training:
+            return _DroppedSigmoid.apply(x, dropout_mask(x, self.dropout))
+        return x.sigmoid_() * kept_share(self.dropout)
+
+
+class _DroppedSigmoid(torch.autograd.Function):
+    """sigmoid(x) times a mask, in place. The slope y (1 - y) is also right where y is dropped."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, mask: Tensor) -> Tensor:
+        ctx.mark_dirty(x)
+        ctx.save_for_backward(x.sigmoid_().mul_(mask))
+        return x
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return torch.ops.aten.sigmoid_backward(gradient, *ctx.saved_tensors), None
 
 
 class Stack(nn.Module):

@@ -13,7 +13,7 @@ from fedcore.layers import SparseRows
 
 # Walks advance in slabs of about this shape, which stay in a CPU's cache.
 SLAB_NODES = 1024
-SLAB_PROBES = 64
+SLAB_PROBES = 128
 CPU = torch.device("cpu")
 
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from fedcore import weights
 from fedcore.anomaly.architecture import Schedule
@@ -15,6 +14,7 @@ from fedcore.anomaly.blocks import even_runs
 from fedcore.anomaly.embedding import anchored_readouts, client_embedding
 from fedcore.anomaly.network import Network
 from fedcore.anomaly.reconstruction import STATISTICS
+from fedcore.anomaly.steps import Stepper
 from fedcore.arrays import Arrays, FloatArray, IntArray
 from fedcore.errors import DataError
 
@@ -55,7 +55,7 @@ class Trainer:
         self.schedule = schedule
         self.device = device
         self.shared = network.shared(structure_only=structure_only)
-        self.optimizer = torch.optim.Adam(network.parameters(), schedule.learning_rate, fused=True)
+        self.stepper = Stepper(self.network, self.shared, schedule.learning_rate)
         self._batches: dict[bytes, Batch] = {}
 
     def train(self, indices: IntArray, proximal_mu: float = 0) -> float:
@@ -66,23 +66,12 @@ class Trainer:
         runs = self.training_runs(indices)
         epochs = (torch.randperm(len(runs)).tolist() for _ in range(self.schedule.epochs))
         order = islice(chain.from_iterable(epochs), self.schedule.max_steps)
-        start = [weight.detach().clone() for weight in self.shared.parameters() if proximal_mu]
-        self.network.train()
-        losses = [self.step(self._batch(runs[run]), proximal_mu, start) for run in order]
+        self.stepper.begin_round()
+        losses = [
+            self.stepper.step(runs[run].tobytes(), self._batch(runs[run]), proximal_mu)
+            for run in order
+        ]
         return torch.cat(losses).mean().item()
-
-    def step(self, batch: Batch, proximal_mu: float, start: list[Tensor]) -> Tensor:
-        """Take one step of Adam, with no wait for the device, and return the graphs' losses."""
-        self.optimizer.zero_grad()
-        losses = self.network(batch).loss
-        losses.mean().backward()
-        if proximal_mu:
-            shared = list(self.shared.parameters())
-            with torch.no_grad():
-                drift = torch._foreach_sub(shared, start)
-                torch._foreach_add_([weight.grad for weight in shared], drift, alpha=proximal_mu)
-        self.optimizer.step()
-        return losses.detach()
 
     def training_runs(self, indices: IntArray) -> list[IntArray]:
         """Deal the graphs into batches, the same way in every round."""
@@ -122,12 +111,12 @@ class Trainer:
     def state(self) -> Arrays:
         """Return all that training has changed, under names that start `network.` or `adam.`."""
         network = weights.module_state(self.network, "network.")
-        return network | weights.optimizer_state(self.optimizer, "adam.")
+        return network | weights.module_state(self.stepper.adam, "adam.")
 
     def restore(self, state: Arrays) -> None:
         """Undo `state`, ignoring any other arrays."""
         weights.load_module_state(self.network, state, "network.")
-        weights.load_optimizer_state(self.optimizer, state, "adam.")
+        weights.load_module_state(self.stepper.adam, state, "adam.")
 
     def _in_order(self, indices: IntArray, keep: bool) -> Iterator[Batch]:
         loads = self.graphs.sizes[indices] / EVALUATION_NODES[self.device.type]

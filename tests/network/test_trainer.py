@@ -88,12 +88,14 @@ def test_what_is_shared(make_trainer, assorted):
 
 
 def test_the_proximal_term_is_that_of_fedprox(make_trainer, assorted):
-    plain, pulled = make_trainer(assorted), make_trainer(assorted)
-    for trainer, mu in ((plain, 0), (pulled, 0.5)):
-        start = [weight.detach() - 2 for weight in trainer.shared.parameters()]
-        trainer.step(trainer.graphs.batch(ALL, trainer.device), mu, start)
-    for one, other in zip(plain.shared.parameters(), pulled.shared.parameters(), strict=True):
-        torch.testing.assert_close(other.grad, one.grad + 0.5 * 2)
+    trainer = make_trainer(assorted, structure_only=True)
+    stepper, batch = trainer.stepper, trainer.graphs.batch(ALL, trainer.device)
+    stepper.begin_round()
+    trainer.load_weights(trainer.weights() + 2)
+    plain, pulled = (stepper.gradients(batch, mu)[1] for mu in (0, 0.25))
+    shared = set(trainer.shared.parameters())
+    for weight, one, other in zip(stepper.parameters, plain, pulled, strict=True):
+        torch.testing.assert_close(other, one + 0.25 * 2 * (weight in shared))
 
 
 def test_batches_hold_each_chosen_graph_once_within_the_limits(make_trainer):
