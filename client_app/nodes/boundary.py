@@ -12,7 +12,7 @@ LARGEST_BOUND = 2.0**31
 
 
 def bound_addend(whole_numbers: ArrayLike) -> Addend:
-    """No sum is larger than the sum of each site's largest term, so sites add those up first."""
+    """Sum counts, or each site's largest term: no neighbor sum is larger than the sum of those."""
     return Addend(np.array(whole_numbers, np.float64), limit=LARGEST_BOUND, step=1)
 
 
@@ -33,5 +33,5 @@ def audit_edges(adjacency: csr_array, added: FloatArray) -> dict[str, int]:
     surplus = np.rint(added).astype(np.int64) - np.diff(adjacency[:own, own:].indptr)
     return {
         "cross-site edges that only one side lists": int(surplus.clip(min=0).sum()),
-        "edges to far ends that no site owns": -int(surplus.sum()),
+        "edges to far ends that no site owns or lists an edge for": -int(surplus.sum()),
     }

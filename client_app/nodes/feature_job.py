@@ -7,17 +7,20 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from client_app.job import Inbox, NeighborRows, Outbox
+from client_app.nodes.blend_job import BlendJob
 from client_app.nodes.boundary import audit_edges, bound_addend, owed
-from client_app.nodes.job import NodesJob
+from client_app.nodes.clues import alone_and_summed, feature_clues
 from client_app.nodes.model import NodesModel
 from client_app.nodes.saved_sums import SavedSums, matrix_from_arrays, matrix_to_arrays
+from fedcore.nodes.evidence import Clues
 from fedcore.nodes.feature_sums import feature_terms, summed_view, term_counts
 from fedcore.nodes.graph import View, side_by_side
+from fedcore.nodes.scorer import Examples
 
 FRACTION_STEP = 2.0**-10
 
 
-class FeatureSumsJob(NodesJob):
+class FeatureSumsJob(BlendJob):
     """Each node's input is the mean of its own and all its neighbors' features."""
 
     def bound_features(self, inbox: Inbox) -> Outbox:
@@ -55,6 +58,18 @@ class FeatureSumsJob(NodesJob):
 
     def _view(self) -> View:
         return summed_view(self.terms + self._received(), self.adjacency)
+
+    def _examples(self) -> list[Examples]:
+        members = np.flatnonzero(self.known_labels >= 0)
+        both = alone_and_summed(self.learned, self.features, self.graph.view)
+        return [Examples(x[members], self.labels[members]) for x in both]
+
+    def _complete_clues(self, inbox: Inbox) -> None:
+        self._keep_scorer(inbox)
+
+    def _clues(self) -> Clues:
+        hops = self.setup.settings.classifier.hops
+        return feature_clues(self.learned, self.features, self.graph.view, hops)
 
     def _model(self) -> NodesModel:
         return replace(super()._model(), sums=SavedSums.of(self.setup.data, self._received()))

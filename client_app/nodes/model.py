@@ -8,13 +8,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import torch
-from scipy.sparse import csr_array
 from torch import nn
 
+from client_app.nodes.clues import feature_clues, start_chains
 from client_app.nodes.saved_sums import SavedSums
 from fedcore import storage
-from fedcore.arrays import Arrays, FloatArray, IntArray
-from fedcore.data.encoding import BUCKETS_PER_NAME
+from fedcore.arrays import Arrays, FloatArray
 from fedcore.data.forms import Encoded, GraphPart
 from fedcore.data.schema import Schema
 from fedcore.layers import adjacency_matrix
@@ -22,22 +21,14 @@ from fedcore.log import log
 from fedcore.nodes.architecture import FEATURE_SUMS, Architecture, Neighbors
 from fedcore.nodes.blend import blended
 from fedcore.nodes.classifier import build_network, predict
-from fedcore.nodes.coarsening import allowed_detail
-from fedcore.nodes.evidence import gather
+from fedcore.nodes.evidence import chain_clues, gather, hops_of
 from fedcore.nodes.feature_sums import feature_terms, summed_view
 from fedcore.nodes.graph import DEGREE_BINS, Graph, View, local_view, side_by_side, with_structure
-from fedcore.nodes.score_sums import Chains, row_width
-from fedcore.nodes.scorer import NO_FOLD, class_scores, scorer_inputs
+from fedcore.nodes.score_sums import row_width
 from fedcore.weights import load_module_state, module_state
 
 FORMAT = storage.Format("node classifier", 1)
 FILE = "model.safetensors"
-
-
-def score_detail(schema: Schema, features: Encoded) -> IntArray:
-    """Return how much of its scores each node may send."""
-    hashed = schema.sparse_buckets or schema.named("categorical")
-    return allowed_detail(features, len(schema.classes), BUCKETS_PER_NAME if hashed else 1)
 
 
 @dataclass(frozen=True)
@@ -49,7 +40,7 @@ class NodesModel:
     architecture: Architecture
     network: nn.Module
     sums: SavedSums | None = None
-    # For score sums: the scorer, the blend, and the fold and training label of each saved node.
+    # The linear models, the blend, and each saved node's training label; empty without a blend.
     learned: Arrays = field(default_factory=dict)
 
     @classmethod
@@ -78,12 +69,13 @@ class NodesModel:
 
     def score(self, data: GraphPart, warn: Callable[[str], None] = log.warning) -> pd.DataFrame:
         """Return `node`, `prediction` and `confidence`. The labels in `data` are not read."""
-        if self.sums:
-            new = np.count_nonzero(self.sums.find(data) < 0)
+        if self.sums and (new := np.count_nonzero(self.sums.find(data) < 0)):
             warn(
                 f"{new:,} of {len(data.node_ids):,} nodes had no cross-site sums saved with the "
-                "model." + (" They are classified from this site's data alone." if new else "")
+                "model. They are classified from this site's data alone."
             )
+        elif self.sums:
+            log.info("0 of %s nodes had no cross-site sums.", f"{len(data.node_ids):,}")
         return self.tabulate(data, self.probabilities(data, self.schema.encode(data.features)))
 
     def probabilities(self, data: GraphPart, features: Encoded) -> FloatArray:
@@ -91,14 +83,29 @@ class NodesModel:
         own = len(data.node_ids)
         adjacency = adjacency_matrix(data.edge_index, own + len(data.far_names))
         features = with_structure(features, adjacency)
-        if self.sums and self.neighbors in FEATURE_SUMS:
-            terms = feature_terms(side_by_side(*features), adjacency)
-            return self._classify(summed_view(terms + self.sums.rows_for(data), adjacency), own)
-        alone = self._classify(local_view(features, adjacency), own)
         if not self.sums:
-            return alone
-        chains = self._replay_hops(self.sums, data, features, adjacency)
-        return blended(gather(chains, self.learned["affinity"], alone), self.learned["blend"])
+            return self._classify(local_view(features, adjacency), own)
+        # The site's training labels, and their folds, follow the nodes' ids.
+        found, learned = self.sums.find(data), dict(self.learned)
+        for name in learned.keys() & {"labels", "folds"}:
+            learned[name] = np.where(found < 0, -1, learned[name][found])
+        received = self.sums.rows_for(data)
+        if self.neighbors in FEATURE_SUMS:
+            terms = feature_terms(side_by_side(*features), adjacency)
+            view = summed_view(terms + received, adjacency)
+            if not learned:
+                return self._classify(view, own)
+            hops = hops_of(learned["blend"], len(self.schema.classes))
+            clues = feature_clues(learned, features, view, hops)
+        else:
+            view = local_view(features, adjacency)
+            chains = start_chains(self.schema, self.neighbors, learned, features, adjacency)
+            hops = received.shape[1] // row_width(len(self.schema.classes))
+            for hop in np.hsplit(received[:own].toarray(), hops):
+                chains.advance(hop)
+            clues = chain_clues(chains, learned["affinity"])
+        evidence = gather(clues, adjacency, learned["labels"], self._classify(view, own))
+        return blended(evidence, learned["blend"])
 
     def tabulate(self, data: GraphPart, probabilities: FloatArray) -> pd.DataFrame:
         predictions = np.array(self.schema.classes, object)[probabilities.argmax(axis=1)]
@@ -110,18 +117,3 @@ class NodesModel:
     def _classify(self, view: View, own: int) -> FloatArray:
         graph = Graph(view, self.architecture.heads, next(self.network.parameters()).device)
         return predict(self.network, graph, own).numpy(force=True)
-
-    def _replay_hops(
-        self, sums: SavedSums, data: GraphPart, features: Encoded, adjacency: csr_array
-    ) -> Chains:
-        learned, found = self.learned, sums.find(data)
-        x = scorer_inputs(features, learned["rarity"], learned["projection"])
-        scores = class_scores(learned["scorer"], x)
-        folds = np.where(found < 0, NO_FOLD, learned["folds"][found])
-        disclose = self.neighbors == "labels"
-        detail, labels = score_detail(self.schema, features), learned["labels"][found]
-        chains = Chains(scores, detail, adjacency, folds, labels, disclose=disclose)
-        received = sums.rows_for(data)[: len(found)].toarray()
-        for hop in np.hsplit(received, received.shape[1] // row_width(scores.shape[2])):
-            chains.advance(hop)
-        return chains

@@ -3,9 +3,12 @@
 Each piece of evidence is an array [own nodes, classes].
 """
 
-import numpy as np
+from typing import NamedTuple
 
-from fedcore.arrays import FloatArray
+import numpy as np
+from scipy.sparse import csr_array
+
+from fedcore.arrays import FloatArray, IntArray
 from fedcore.nodes.score_sums import Chains
 from fedcore.nodes.scorer import FOLDS, NO_FOLD
 
@@ -17,22 +20,47 @@ LABEL_HOPS = 6
 AFFINITY_PRIOR = 5
 
 
+class Clues(NamedTuple):
+    """What the linear models say of a site's own nodes."""
+
+    hops: list[FloatArray]  # class probabilities from the node alone, then from ever further away
+    kinship: FloatArray
+
+
+def chain_clues(chains: Chains, affinity: FloatArray) -> Clues:
+    """Return the clues of score sums: each hop's mean over the two chains."""
+    hops = [hop.mean(axis=1) for hop in (chains.exact, *chains.hops[1:])]
+    return Clues(hops, _kinship(chains, affinity))
+
+
+def summed_clues(alone: FloatArray, summed: FloatArray, adjacency: csr_array, hops: int) -> Clues:
+    """Return the clues of feature sums, from scores of own nodes' rows and of known nodes' sums.
+
+    Further hops use the edges that the site knows, and so cost no exchange.
+    """
+    found, sizes = [alone, summed], np.diff(adjacency.indptr)[:, None] + np.float32(1)
+    while len(found) <= hops:
+        found.append((adjacency @ found[-1] + found[-1]) / sizes)
+    return Clues([hop[: len(alone)] for hop in found], np.zeros_like(alone))
+
+
 def gather(
-    chains: Chains,
-    affinity: FloatArray,
-    network: FloatArray | None = None,
+    clues: Clues, adjacency: csr_array, labels: IntArray, network: FloatArray | None
 ) -> FloatArray:
-    """Return all evidence, in the order of `first_guess`: [own nodes, classes, pieces]."""
-    means = [hop.mean(axis=1) for hop in (chains.exact, *chains.hops[1:])]
-    learned = np.zeros_like(means[0]) if network is None else log_odds(network)
-    pieces = [
-        *map(log_odds, means),
-        *means,
-        *_nearby_labels(chains),
-        _kinship(chains, affinity),
-        learned,
-    ]
+    """Return all evidence, in the order of `first_guess`: [own nodes, classes, pieces].
+
+    `labels` is -1 but for training nodes. The `network`'s probabilities join once it is trained.
+    """
+    hops, kinship = clues
+    nearby = _nearby_labels(adjacency, labels, kinship.shape[1])
+    learned = np.zeros_like(kinship) if network is None else log_odds(network)
+    pieces = [*map(log_odds, hops), *hops, *nearby, kinship, learned]
     return np.stack(pieces, axis=2, dtype=np.float32).clip(-LARGEST_EVIDENCE, LARGEST_EVIDENCE)
+
+
+def hops_of(weights: FloatArray, classes: int) -> int:
+    """Return the `hops` that a blend with these weights was fitted for."""
+    return (len(weights) - classes - len(first_guess(0))) // 2
 
 
 def first_guess(hops: int) -> FloatArray:
@@ -46,12 +74,11 @@ def log_odds(probabilities: FloatArray) -> FloatArray:
     return np.log(probabilities * probabilities.shape[1] + SMOOTHING)
 
 
-def _nearby_labels(chains: Chains) -> list[FloatArray]:
+def _nearby_labels(adjacency: csr_array, labels: IntArray, classes: int) -> list[FloatArray]:
     """Return the site's own training labels one hop away, and spread over all edges it knows."""
-    own, _, classes = chains.hops[0].shape
-    adjacency, members = chains.adjacency, np.flatnonzero(chains.folds != NO_FOLD)
+    own, members = len(labels), np.flatnonzero(labels >= 0)
     seeds = np.zeros((adjacency.shape[0], classes), np.float32)
-    seeds[members, chains.labels[members]] = 1
+    seeds[members, labels[members]] = 1
     adjacent = (adjacency @ seeds)[:own]
     degrees = np.maximum(np.diff(adjacency.indptr), 1).astype(np.float32)[:, None]
     spread = seeds

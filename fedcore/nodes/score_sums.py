@@ -42,7 +42,6 @@ class Chains:
         self.folds = folds
         self.labels = labels
         self.disclose = disclose
-        self.adjacency = adjacency
         # The sums of the first hop, without the node itself.
         self.around = np.zeros_like(scores)
 

@@ -1,8 +1,10 @@
-"""The two small models whose class scores leave a site.
+"""Logistic regressions on nodes' rows. They are convex, so a few exchanges train them.
 
-Training nodes are dealt into two folds, and each model learns from one. Both are logistic
-regressions that ignore edges, so a label cannot reach a score through a neighbor either.
+Under score sums theirs are the scores that leave a site: training nodes are dealt into two folds,
+and one model learns from each. They ignore edges, so no label reaches a score through a neighbor.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array
@@ -22,6 +24,11 @@ MOMENTUM = 0.7
 POWER_ITERATIONS = 4
 BIAS_INPUT = 0.25
 LARGEST_WEIGHT = 16
+
+
+class Examples(NamedTuple):
+    rows: csr_array  # from `scorer_inputs`
+    labels: IntArray
 
 
 def deal_folds(trains: BoolArray, seed: int) -> IntArray:
@@ -44,7 +51,7 @@ def column_counts(features: Encoded) -> IntArray:
     return np.bincount(features.discrete.indices, minlength=features.discrete.shape[1])
 
 
-def rarity(counts: FloatArray, nodes: int) -> FloatArray:
+def rarity(counts: FloatArray, nodes: float) -> FloatArray:
     """Return each discrete feature's inverse document frequency over the whole federation."""
     return np.log1p(nodes / (counts + 1)).astype(np.float32)
 
@@ -59,21 +66,17 @@ def scorer_inputs(features: Encoded, rarity: FloatArray, projection: FloatArray)
     return side_by_side(divide_rows(discrete, lengths), continuous / 2, curves, bias)
 
 
-def train_scorer(
-    weights: FloatArray, x: csr_array, labels: IntArray, folds: IntArray
-) -> FloatArray:
-    """Return `weights` [folds, width, classes] after a site's gradient steps on each fold."""
+def train_scorer(weights: FloatArray, examples: list[Examples]) -> FloatArray:
+    """Return `weights` [models, width, classes] after a site's gradient steps for each model."""
     trained = weights.astype(np.float32)
-    for fold, model in enumerate(trained):
-        members = np.flatnonzero(folds == fold)
-        if not len(members):
+    for model, (rows, labels) in zip(trained, examples, strict=True):
+        if not len(labels):
             continue
-        rows = x[members]
         rate = min(LEARNING_RATE, 2 / _curvature(rows))
-        columns = rows.T.tocsr() * np.float32(rate / len(members))
+        columns = rows.T.tocsr() * np.float32(rate / len(labels))
         for _ in range(LOCAL_STEPS):
             errors = softmax(rows @ model, axis=1)
-            errors[np.arange(len(members)), labels[members]] -= 1
+            errors[np.arange(len(labels)), labels] -= 1
             model *= 1 - rate * WEIGHT_DECAY
             model -= columns @ errors
     return trained.clip(-LARGEST_WEIGHT, LARGEST_WEIGHT)
@@ -85,7 +88,7 @@ def look_ahead(average: FloatArray, previous: FloatArray) -> FloatArray:
 
 
 def class_scores(weights: FloatArray, x: csr_array) -> FloatArray:
-    """Return each model's class probabilities: [nodes, folds, classes]."""
+    """Return each model's class probabilities: [nodes, models, classes]."""
     return softmax(np.stack([x @ model for model in weights], axis=1), axis=2)
 
 

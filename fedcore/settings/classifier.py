@@ -37,10 +37,12 @@ class ClassifierSettings(Section):
     local_steps: int = Field(3, ge=1)
     """Full-batch steps that a site takes in a round."""
 
+    blend: bool = True
+    """Whether, on feature sums, GFL-SAR is blended with two linear models. Score sums need it."""
     scorer_steps: int = Field(7, ge=1)
-    """Exchanges that train the small models whose scores are summed."""
+    """Exchanges that train the two linear models."""
     hops: int = Field(6, ge=1, le=32)
-    """How many score sums there are, and so how far a score travels."""
+    """How far the linear models' scores travel. Under score sums each hop is an exchange."""
 
     @model_validator(mode="after")
     def _check_branches(self) -> Self:

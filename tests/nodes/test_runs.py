@@ -126,7 +126,7 @@ def test_one_sided_edges_and_unowned_far_ends_are_counted_and_skew_nothing(feder
     run = federate([replace(first, edge_index=first.edge_index[:, kept]), second], keys)
     assert run.summary["counts"] == {
         "cross-site edges that only one side lists": np.count_nonzero(~kept) // 2,
-        "edges to far ends that no site owns": 0,
+        "edges to far ends that no site owns or lists an edge for": 0,
     }
 
 
@@ -172,4 +172,4 @@ def test_scoring_finds_saved_sums_by_id_and_says_how_many_nodes_had_none(federat
 
     renamed = np.concatenate([["new", "newer"], part.node_ids[2:]])
     assert model.score(replace(part, node_ids=renamed), notices.append).confidence.notna().all()
-    assert [notice.split(" nodes")[0] for notice in notices] == [f"0 of {own}", f"2 of {own}"]
+    assert [notice.split(" nodes")[0] for notice in notices] == [f"2 of {own}"]

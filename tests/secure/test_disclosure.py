@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 from sklearn.metrics import r2_score
 from sklearn.neighbors import KNeighborsRegressor
 
-from client_app.nodes.score_job import STEP
+from client_app.nodes.blend_job import STEP
 from fedcore.data.forms import Encoded
 from fedcore.nodes import scorer
 from fedcore.nodes.coarsening import allowed_detail, coarsened
@@ -27,9 +27,10 @@ def test_scores_say_little_more_of_the_features_than_the_predicted_class(columns
         return scorer.scorer_inputs(encoded(rows), np.empty(0, np.float32), projection)
 
     x, folds = inputs(known), scorer.deal_folds(np.ones(600, bool), seed=0)
+    examples = [scorer.Examples(x[folds == f], logits[folds == f].argmax(axis=1)) for f in (0, 1)]
     weights = np.zeros((scorer.FOLDS, x.shape[1], classes), np.float32)
     for _ in range(7):
-        weights = scorer.train_scorer(weights, x, logits.argmax(axis=1), folds)
+        weights = scorer.train_scorer(weights, examples)
 
     def sent(rows):
         scores = scorer.class_scores(weights, inputs(rows))

@@ -7,6 +7,7 @@ rounds: 50
 
 classifier:
   network: gfl-sar
+  blend: false
   hidden: 32
   cycles: 3
   dropout: 0.5

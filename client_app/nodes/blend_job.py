@@ -1,0 +1,136 @@
+"""The steps around the rounds that score sums and feature sums have in common.
+
+1. `count_columns` and `train_scorer`: sites average two linear models.
+2. `fit_blend`: sites learn how much each piece of evidence from those is worth.
+3. The rounds: the network learns from the labels, and from the blend where there are none.
+4. `join_blend` and `fit_blend`: the network's own scores become part of the blend.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from client_app.job import Addend, Inbox, Outbox, Setup
+from client_app.nodes.boundary import bound_addend, owed
+from client_app.nodes.job import NodesJob
+from client_app.nodes.model import NodesModel
+from fedcore.arrays import Arrays, FloatArray, under
+from fedcore.data.forms import GraphPart, Split
+from fedcore.nodes import scorer
+from fedcore.nodes.blend import LARGEST_TERM, Blend, blended
+from fedcore.nodes.evidence import Clues, first_guess, gather
+from fedcore.seeds import derive_seed
+
+STEP = 2.0**-10
+# The share of the network's loss that is for true labels; the rest is for the blend's guesses.
+LABELS_SHARE = 0.3
+
+
+class BlendJob(NodesJob, ABC):
+    """What the steps learn is in `learned`. It stays empty if the run's plan has none of them."""
+
+    def __init__(self, setup: Setup[GraphPart]) -> None:
+        super().__init__(setup)
+        self.known_labels = np.where(self.split == Split.TRAIN, self.labels, -1)
+        self.blend = Blend(first_guess(setup.settings.classifier.hops), self.classes)
+        self.learned: Arrays = {}
+        self.fitting = False
+        self.joined = False
+
+    def count_columns(self, inbox: Inbox) -> Outbox:
+        addend = bound_addend([*scorer.column_counts(self.features), self.own])
+        return Outbox(counts=self._take(inbox), addend=addend)
+
+    def train_scorer(self, inbox: Inbox) -> Outbox:
+        if self.learned:
+            previous = self.learned["scorer"]
+            start = scorer.look_ahead(self._keep_scorer(inbox), previous)
+        else:
+            seed = derive_seed(self.setup.settings.seed, "projection")
+            *counts, nodes = owed(inbox.total)
+            self.learned = {
+                "rarity": scorer.rarity(np.array(counts), nodes),
+                "projection": scorer.draw_projection(self.features.continuous.shape[1], seed),
+            }
+            shape = (len(self.examples), self.examples[0].rows.shape[1], self.classes)
+            start = self.learned["scorer"] = np.zeros(shape, np.float32)
+        return Outbox(weights=scorer.train_scorer(start, self.examples).ravel())
+
+    def fit_blend(self, inbox: Inbox) -> Outbox:
+        if self.fitting:
+            self._take(inbox)
+        else:
+            self._complete_clues(inbox)
+            self.fitting = True
+        terms = self.blend.terms(self.validation_evidence, self.labels[self.split == Split.VAL])
+        return Outbox(addend=Addend(terms, LARGEST_TERM, STEP))
+
+    def join_blend(self, inbox: Inbox) -> Outbox:
+        """Start the second fit, in which the delivered network is one more piece of evidence."""
+        self.joined = True
+        self.blend.direction[:] = 0
+        vars(self).pop("validation_evidence", None)
+        return self.fit_blend(inbox)
+
+    def state(self) -> Arrays:
+        progress = np.array([self.fitting, self.joined])
+        search = np.stack([self.blend.weights, self.blend.direction])
+        learned = {f"learned.{name}": array for name, array in self.learned.items()}
+        return super().state() | learned | {"progress": progress, "search": search}
+
+    def restore(self, state: Arrays) -> None:
+        super().restore(state)
+        self.learned = under("learned.", state)
+        self.fitting, self.joined = map(bool, state["progress"])
+        self.blend.weights, self.blend.direction = state["search"].copy()
+
+    @cached_property
+    def examples(self) -> list[scorer.Examples]:
+        return self._examples()
+
+    @cached_property
+    def validation_evidence(self) -> FloatArray:
+        return self._evidence()[self.split == Split.VAL]
+
+    @abstractmethod
+    def _examples(self) -> list[scorer.Examples]:
+        """Return what each of the linear models learns from."""
+
+    @abstractmethod
+    def _complete_clues(self, inbox: Inbox) -> None:
+        """Keep what the step before the first `fit_blend` has summed."""
+
+    @abstractmethod
+    def _clues(self) -> Clues:
+        """Return what the linear models say of the site's own nodes."""
+
+    def _evidence(self) -> FloatArray:
+        network = self._predict() if self.joined else None
+        return gather(self._clues(), self.adjacency, self.known_labels, network)
+
+    def _keep_scorer(self, inbox: Inbox) -> FloatArray:
+        average = owed(inbox.weights).astype(np.float32)
+        self.learned["scorer"] = average.reshape(self.learned["scorer"].shape)
+        return self.learned["scorer"]
+
+    def _take(self, inbox: Inbox) -> dict[str, int]:
+        if inbox.total is not None:
+            self.blend.improve(inbox.total)
+        return super()._take(inbox)
+
+    def _targets(self) -> FloatArray:
+        if not self.learned:
+            return super()._targets()
+        sharpened = np.square(blended(self._evidence(), self.blend.weights))
+        guesses = sharpened / sharpened.sum(axis=1, keepdims=True)
+        guesses[self.split == Split.TRAIN] = 0
+        guesses /= max(guesses.sum(), 1)
+        return LABELS_SHARE * super()._targets() + (1 - LABELS_SHARE) * guesses
+
+    def _model(self) -> NodesModel:
+        if not self.learned:
+            return super()._model()
+        learned = self.learned | {"labels": self.known_labels, "blend": self.blend.weights}
+        return replace(super()._model(), learned=learned)
