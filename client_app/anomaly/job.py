@@ -93,19 +93,20 @@ class AnomalyJob:
         return Outbox(metrics, embedding=embedding, weights=weights)
 
     def share_profile(self, inbox: Inbox) -> Outbox:
-        """Add this site's profile to its group's."""
+        """Add this site's profile to its group's, unless no other site has the same features."""
         self._adopt(inbox.weights)
         # No entry of a view exceeds 1, or, for counts, the root of the graph's size in their unit.
         federation = self.setup.federation
         limit = max(federation["train"], federation["nodes"] / TYPICAL_NODES) + 1
-        return Outbox(addend=Addend(self._own_profile.flat(), limit, limit / 2**PROFILE_BITS))
+        profile = self._own_profile if self.setup.schema_peers > 1 else Profile({})
+        return Outbox(addend=Addend(profile.flat(), limit, limit / 2**PROFILE_BITS))
 
     def close(self, inbox: Inbox) -> Outbox:
         """Calibrate, save the model, and score every graph."""
         self._adopt(inbox.weights)
         setup, data, trains = self.setup, self.setup.data, self.roles.trains
         profile = self._own_profile
-        if inbox.total is not None:
+        if inbox.total is not None and setup.schema_peers > 1:
             profile = profile.within(inbox.total)
         novelty = profile.novelty(self.views, trains)
         observed, evaluation = self._observe(np.arange(len(trains)), novelty, keep=False)

@@ -25,9 +25,11 @@ REASONS = {
     "degrees": "Unusual numbers of neighbors",
     "walks": "Unusual cycles or branching",
     "labels": "Unusual mix of node types",
+    "rare_labels": "A rare type of node",
     "patterns": "Unusual neighborhoods",
     "pattern_counts": "Unusual counts of neighborhoods",
     "attributes": "Unusual numeric values",
+    "extremes": "An extreme numeric value",
     "denoiser": "Unlike its group's normal graphs",
     "reconstruction": "Poorly reconstructed",
 }

@@ -36,7 +36,7 @@ class Baseline(NamedTuple):
         others = (self.size - members)[:, None]
         growth = self.size / np.maximum(others, 1)
         distance = (values - self.mean) * growth
-        own_part = members[:, None] * distance**2 / max(self.size, 1)
+        own_part = members[:, None] * distance**2 / np.maximum(self.size, 1)
         deviation = np.sqrt(np.maximum(growth * self.variance - own_part, 0))
         floor = RELATIVE_FLOOR * np.abs(values - distance) + ABSOLUTE_FLOOR
         return np.where(others < 2, 0, distance / (deviation + floor))

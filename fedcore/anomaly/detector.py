@@ -96,8 +96,11 @@ class Detector:
         """Score graphs. `RAW` evidence, the paper's Eq. 6, is the score as it is."""
         trains = observed.roles.trains
         z = self.baseline.standardize(_columns(observed, self.held_out, list(self.weights)), trains)
+        slack = [VIEWS[name].slack if name in VIEWS else 0 for name in self.weights]
         # Softplus lets one strong sign count in full, however ordinary the graph is otherwise.
-        combined = np.average(np.logaddexp(0, z), axis=1, weights=list(self.weights.values()))
+        combined = np.average(
+            np.logaddexp(0, z - slack), axis=1, weights=list(self.weights.values())
+        )
         scores = observed.novelty.get(RAW, combined).astype(np.float64)
         names = [RECONSTRUCTION if name == RAW else name for name in self.weights]
         strengths = dict(zip(names, z.T, strict=True))

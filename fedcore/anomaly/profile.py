@@ -25,12 +25,11 @@ class Profile:
     @classmethod
     def of(cls, views: Views, members: BoolArray) -> Self:
         """Return the profile of the graphs that are `members`."""
-        return cls(
-            {
-                name: sum(part.T @ part for part in _parts(rows[members]))
-                for name, rows in views.items()
-            }
-        )
+        grams = {name: np.zeros((VIEWS[name].width,) * 2) for name in views}
+        for name, gram in grams.items():
+            for part in _parts(views[name][members]):
+                gram += part.T @ part
+        return cls(grams)
 
     def novelty(self, views: Views, members: BoolArray) -> dict[str, FloatArray]:
         """Return sqrt(v (G + ridge)^-1 v) for each view: the root of ridge leverage, which is also
@@ -74,6 +73,6 @@ def _nearest_gram(triangle: FloatArray, width: int) -> FloatArray:
 
 
 def _parts(rows: FloatArray) -> Iterator[FloatArray]:
-    """Yield at least one part, in double precision: a member's leverage can be very near 1."""
-    for start in range(0, max(len(rows), 1), GRAPHS_AT_ONCE):
+    """Yield the rows in double precision, since a member's leverage can be very near 1."""
+    for start in range(0, len(rows), GRAPHS_AT_ONCE):
         yield rows[start : start + GRAPHS_AT_ONCE].astype(np.float64)

@@ -17,8 +17,8 @@ BUCKETS = 2**16
 WALK_STEP = 0.15
 ATTRIBUTE_STEP = 0.25
 
-# For each view, several ways to sort nodes into kinds: a bucket for each node in each.
-Kinds = dict[str, list[IntArray]]
+# For each view, [ways, nodes]: each node's bucket under several ways to sort nodes into kinds.
+Kinds = dict[str, IntArray]
 
 
 def node_kinds(graphs: Graphs, features: Encoded) -> Kinds:
@@ -26,16 +26,18 @@ def node_kinds(graphs: Graphs, features: Encoded) -> Kinds:
     degrees, (label, one_hop, two_hops, _) = degree_bins(graphs), pattern_colors(graphs, features)
     walks = np.floor(log_return_rates(graphs) / WALK_STEP).astype(np.int32)
     amounts = np.floor(features.continuous / ATTRIBUTE_STEP).astype(np.int32)
-    keys = {
+    keys: dict[str, list[IntArray]] = {
         "degrees": [degrees],
         "walks": [scramble(degrees) + scramble(column, 1) for column in walks.T[:3]],
         "labels": [label if features.discrete.shape[1] else degrees],
+        "rare_labels": [label] if features.discrete.shape[1] else [],
         "patterns": [label, label + scramble(degrees), one_hop],
         "pattern_counts": [label, one_hop, two_hops],
         "attributes": list(amounts.T),
+        "extremes": list(amounts.T),
     }
     return {
-        name: [(scramble(key, way) % BUCKETS).astype(np.uint16) for way, key in enumerate(ways)]
+        name: np.stack([_bucket(key, way) for way, key in enumerate(ways)])
         for name, ways in keys.items()
         if ways
     }
@@ -49,12 +51,12 @@ class Census:
 
     @classmethod
     def of(cls, kinds: Kinds, normal_nodes: BoolArray) -> Self:
-        return cls({name: _count(np.stack(ways)[:, normal_nodes]) for name, ways in kinds.items()})
+        return cls({name: _count(ways[:, normal_nodes]) for name, ways in kinds.items()})
 
     def rarity(self, kinds: Kinds) -> Evidence:
         """Return each node's surprise in each view: minus the log of its kinds' counts."""
         surprises = {name: -np.log1p(counts, dtype=float) for name, counts in self.counts.items()}
-        return {name: sum(table[way] for way in kinds[name]) for name, table in surprises.items()}
+        return {name: table[kinds[name]].sum(axis=0) for name, table in surprises.items()}
 
 
 def node_scores(
@@ -66,8 +68,9 @@ def node_scores(
     """
     rankings = {name: _within_graphs(rarity[name], ptr) for name in rarity if name in strengths}
     if evaluation is not None:
-        errors = (evaluation.feature_error, evaluation.edge_error)
-        rankings[RECONSTRUCTION] = sum(_within_graphs(e * evaluation.gate, ptr) for e in errors) / 2
+        features = _within_graphs(evaluation.feature_error * evaluation.gate, ptr)
+        edges = _within_graphs(evaluation.edge_error * evaluation.gate, ptr)
+        rankings[RECONSTRUCTION] = (features + edges) / 2
     total = np.zeros(ptr[-1])
     for name, ranking in rankings.items():
         total += ranking * np.repeat(np.logaddexp(0, strengths[name]), np.diff(ptr))
@@ -82,6 +85,10 @@ def top_nodes(ptr: IntArray, scores: FloatArray, count: int) -> IntArray:
     ranks = np.arange(count)
     nodes = ranked[ptr[:-1, None] + np.minimum(ranks, sizes[:, None] - 1)]
     return np.where((ranks < sizes[:, None]) & (scores[nodes] >= 1e-3), nodes, -1)
+
+
+def _bucket(keys: IntArray, way: int) -> IntArray:
+    return (scramble(keys, way) % BUCKETS).astype(np.uint16)
 
 
 def _count(buckets: IntArray) -> IntArray:

@@ -21,7 +21,7 @@ def scramble(values: NDArray[np.integer], salt: int = 0) -> Hashes:
     state = values.astype(np.uint64) + np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
     state = (state ^ (state >> 30)) * 0xBF58476D1CE4E5B9
     state = (state ^ (state >> 27)) * 0x94D049BB133111EB
-    return state ^ (state >> 31)
+    return np.bitwise_xor(state, state >> 31, dtype=np.uint64)
 
 
 def run_sums(hashes: Hashes, ptr: NDArray[np.integer]) -> Hashes:

@@ -20,17 +20,20 @@ class View(NamedTuple):
     width: int
     ridge: float  # the lower, the finer the differences that count
     weight: float  # in the score
+    slack: float = 0  # deviations that do not count yet: such a view is a tripwire
 
 
 VIEWS = {
-    "size": View(width=128, ridge=1, weight=1.75),
+    "size": View(width=128, ridge=2, weight=2),
     "density": View(width=32, ridge=0.3, weight=0.5),
     "degrees": View(width=32, ridge=0.1, weight=0.75),
     "walks": View(width=256, ridge=0.01, weight=2),
     "labels": View(width=128, ridge=10, weight=1.25),
+    "rare_labels": View(width=256, ridge=0.3, weight=1.5, slack=4),
     "patterns": View(width=512, ridge=0.01, weight=1.5),
     "pattern_counts": View(width=512, ridge=0.1, weight=1.5),
     "attributes": View(width=256, ridge=0.01, weight=1.5),
+    "extremes": View(width=65, ridge=0.01, weight=3, slack=3),
 }
 
 # A bin for each degree up to 8, then three for each doubling.
@@ -39,6 +42,8 @@ WALK_LENGTHS = np.array([2, 3, 4, 6, 8, 12, 16])
 PATTERN_HOPS = 3
 # Counts are in this unit, which gives a small molecule about unit length, as in the other views.
 TYPICAL_NODES = 25
+# Scaled numbers are already compressed: this one is over a thousand deviations out.
+MOST_EXTREME = 8
 NODE_FEATURES = 128
 NODES_AT_ONCE = 2**13
 
@@ -50,15 +55,20 @@ def describe(graphs: Graphs, features: Encoded) -> Views:
     sizes = graphs.sizes[:, None]
     edges = np.diff(graphs.adjacency.indptr[graphs.ptr]) / 2
     density = np.log1p(2 * edges[:, None] / sizes)
-    degree_shares = _histogram(graphs, degree_bins(graphs), VIEWS["degrees"].width) / sizes
+    degrees = degree_bins(graphs)
     views = {
         "size": _size(graphs, edges),
         "density": fourier_features(density, "density", VIEWS["density"].width, 0.1, spread=4),
-        "degrees": degree_shares,
+        "degrees": _histogram(graphs, degrees, VIEWS["degrees"].width) / sizes,
         "walks": _distribution(graphs, log_return_rates(graphs), "walks", 1 / 12, 0.3),
-        "labels": np.sqrt(_label_shares(graphs, features)),
     }
-    if features.discrete.shape[1]:
+    if not features.discrete.shape[1]:
+        views["labels"] = np.sqrt(_histogram(graphs, degrees, VIEWS["labels"].width) / sizes)
+    else:
+        totals = _label_totals(graphs, features.discrete, VIEWS["labels"].width)
+        views["labels"] = np.sqrt(totals / np.maximum(totals.sum(axis=1, keepdims=True), sizes))
+        totals = _label_totals(graphs, features.discrete, VIEWS["rare_labels"].width)
+        views["rare_labels"] = np.sign(totals)
         _, *colors = pattern_colors(graphs, features)
         counts = _histogram(graphs, np.stack(colors), VIEWS["patterns"].width)
         views["patterns"] = np.sqrt(counts / (sizes * PATTERN_HOPS))
@@ -66,6 +76,7 @@ def describe(graphs: Graphs, features: Encoded) -> Views:
         views["pattern_counts"] = np.sqrt(counts / TYPICAL_NODES)
     if features.continuous.shape[1]:
         views["attributes"] = _distribution(graphs, features.continuous, "attributes", 1 / 4, 0.5)
+        views["extremes"] = _extremes(graphs, features.continuous)
     return {name: rows.astype(np.float32) for name, rows in views.items()}
 
 
@@ -110,15 +121,26 @@ def _size(graphs: Graphs, edges: FloatArray) -> FloatArray:
     return fourier_features(logs, "size", VIEWS["size"].width, scale=0.4, spread=6)
 
 
-def _label_shares(graphs: Graphs, features: Encoded) -> FloatArray:
-    """Return each discrete feature's share of a graph's total. Degrees stand in for none."""
-    width = VIEWS["labels"].width
-    if not features.discrete.shape[1]:
-        return _histogram(graphs, degree_bins(graphs), width) / graphs.sizes[:, None]
-    entries = features.discrete.tocoo()
+def _label_totals(graphs: Graphs, discrete: csr_array, width: int) -> FloatArray:
+    """Add up each discrete feature within each graph, folded into [graphs, width]."""
+    entries = discrete.tocoo()
     places = _owners(graphs)[entries.row] * width + entries.col % width
-    totals = np.bincount(places, np.abs(entries.data), len(graphs.sizes) * width).reshape(-1, width)
-    return totals / np.maximum(totals.sum(axis=1), graphs.sizes)[:, None]
+    return np.bincount(places, np.abs(entries.data), len(graphs.sizes) * width).reshape(-1, width)
+
+
+def _extremes(graphs: Graphs, continuous: FloatArray) -> FloatArray:
+    """Return each column's highest and lowest value, which one node can set, and a constant.
+
+    Where there are more columns than places, those that share a place give their most extreme.
+    """
+    places = VIEWS["extremes"].width // 2
+    extremes = np.zeros((len(graphs.sizes), 2 * places + 1))
+    for place in range(min(places, continuous.shape[1])):
+        columns = continuous[:, place::places]
+        extremes[:, place] = np.maximum.reduceat(columns.max(axis=1), graphs.ptr[:-1])
+        extremes[:, places + place] = np.minimum.reduceat(columns.min(axis=1), graphs.ptr[:-1])
+    extremes[:, -1] = MOST_EXTREME
+    return np.clip(extremes / MOST_EXTREME, -1, 1)
 
 
 def _distribution(

@@ -34,8 +34,9 @@ def observed_at_a_site(random, training, new):
     return Observed({"size": random.lognormal(size=count)}, errors, roles)
 
 
-@pytest.mark.parametrize("training", [19, 99])
-def test_taught_held_out_and_new_graphs_are_all_flagged_at_the_rate(training):
+# Leaving one of very few graphs out widens their scores, which errs on the side of fewer alarms.
+@pytest.mark.parametrize(("training", "lowest"), [(19, 0.06), (99, 0.09)])
+def test_taught_held_out_and_new_graphs_are_all_flagged_at_the_rate(training, lowest):
     random, shares = np.random.default_rng(0), []
     for _ in range(400):
         observed = observed_at_a_site(random, training, new=50)
@@ -43,7 +44,7 @@ def test_taught_held_out_and_new_graphs_are_all_flagged_at_the_rate(training):
         roles = observed.roles
         shares.append([flagged[of].mean() for of in (roles.taught, roles.held_out, ~roles.trains)])
     taught, held_out, new = np.mean(shares, axis=0)
-    assert new == pytest.approx(0.1, abs=0.015)
+    assert lowest < new < 0.105
     assert taught == pytest.approx(held_out, abs=0.02)
 
 

@@ -100,6 +100,18 @@ def test_an_anomaly_among_the_training_graphs_does_not_hide_behind_itself(run, t
     assert table.flagged.sum() == 3
 
 
+@pytest.mark.parametrize(
+    ("column", "value", "reason"), [(4, 50, "extremes"), (3, 1, "rare_labels")]
+)
+def test_one_odd_node_is_flagged_and_named(run, trees, column, value, reason):
+    graphs = trees(1, seed=3, split="test") + trees(99, seed=1, split="train")
+    for graph in graphs:
+        graph.x = graph.x[:, [0, 1, 2, 0, 3]] * torch.tensor([1, 1, 1, 0, 1])
+    graphs[0].x[5, column] = value
+    odd = run({"a": graphs}).tables["a"].loc["0"]
+    assert (odd.flagged, odd.reason, odd.node_1) == (True, reason, "5")
+
+
 def test_labels_of_graphs_that_do_not_train_change_no_score(run, trees):
     def scores(label):
         tests = trees(10, seed=3, split="test", y=1) + trees(10, seed=4, split="test", y=label)
