@@ -12,7 +12,11 @@ PUBLISHED_AUC = ["70.3", "97.5", "83.1", "99.3", "74.2", "72.2", "70.0", "63.8"]
 PUBLISHED_F1 = ["65.2", "91.7", "76.8", "98.8", "69.5", "65.0", "61.1", "55.0"]
 MANY_SITES = {"DHFR": 10, "BZR": 10, "IMDB-BINARY": 20}
 SITE_COUNTS = [2, 5, 10, 20]
-MIXTURES = {"BZR+ENZYMES+IMDB-BINARY": 12, "DHFR+AIDS+PROTEINS+IMDB-MULTI": 16}
+MIXTURES = {
+    "BZR+ENZYMES+IMDB-BINARY": 12,
+    "DHFR+AIDS+PROTEINS+IMDB-MULTI": 16,
+    "BZR+DHFR+IMDB-BINARY": 30,
+}
 
 ALONE = {"strategy": "alone"}
 SHARED = {"profile": "shared"}
@@ -113,7 +117,7 @@ TABLES = [
     ),
     Table(
         "domains",
-        "AUC in percent with sites from different domains, four to a data set.",
+        "AUC in percent with sites from different domains, several to a data set.",
         [*_with_sites(MIXTURES), "Mean", "Gain over `fedavg`"],
         {
             f"`{strategy}`": against({"strategy": "fedavg"}, {"strategy": strategy}, MIXTURES)
