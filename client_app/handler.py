@@ -11,7 +11,7 @@ from fedcore.messages import CLOSE, Failure, Reply, Request
 from fedcore.settings import Settings
 from fedcore.version import code_version
 
-# A simulation answers for many sites in one process: run -> partition -> site.
+# A simulation answers for many sites in one process: run -> node -> site.
 _sites: dict[str, dict[Any, Site]] = {}
 
 
@@ -31,7 +31,7 @@ def handle(packed: bytes, node_config: Mapping[str, Any]) -> bytes:
         site = _find_site(request.run, settings, node_config)
         reply = site.answer(request)
         if request.step == CLOSE:
-            del _sites[request.run][node_config.get("partition-id")]
+            del _sites[request.run][_identity(node_config)]
         return reply.pack()
     except Exception as error:
         expected = isinstance(error, TrellisError)
@@ -50,7 +50,11 @@ def _find_site(run: str, settings: Settings, node_config: Mapping[str, Any]) -> 
     if run not in _sites:
         forget_sites()
     sites = _sites.setdefault(run, {})
-    partition = node_config.get("partition-id")
-    if partition not in sites or sites[partition].settings != settings:
-        sites[partition] = Site(run, settings, node_config)
-    return sites[partition]
+    node = _identity(node_config)
+    if node not in sites or sites[node].settings != settings:
+        sites[node] = Site(run, settings, node_config)
+    return sites[node]
+
+
+def _identity(node_config: Mapping[str, Any]) -> tuple[Any, ...]:
+    return tuple(node_config.get(key) for key in ("partition-id", "data", "name"))

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, issparse
 
 from client_app.job import NeighborRows
 from client_app.shelf import Shelf
-from fedcore.arrays import FloatArray, IntArray
+from fedcore.arrays import FloatArray, IntArray, matrix_from_arrays, matrix_to_arrays
 from fedcore.data.forms import GraphPart
 from fedcore.secure.routing import Route, routes_from_arrays
 from fedcore.secure.rows import RowLayout, count_parts, open_rows, seal_rows
@@ -59,13 +59,13 @@ class NeighborSums:
         values = rows.values[self.gives[rows.relay]]
         transit = Transit(width=values.shape[1], sparse=issparse(values), **rows._asdict())
         if self.parts(transit) > 1:
-            self._shelve(values)
+            self.shelf.put("rows-out", matrix_to_arrays(csr_array(values)))
         return transit, self._seal(values, transit, 0)
 
     def carry_on(self, transit: Transit, part: int, arrived: bytes) -> bytes:
         """Shelve the sum of the last part, and seal this one."""
         self.shelf.put_bytes(f"rows-in-{part - 1}", arrived)
-        return self._seal(self._unshelve(transit), transit, part)
+        return self._seal(matrix_from_arrays(self.shelf.get("rows-out")[0]), transit, part)
 
     def finish(self, transit: Transit, arrived: bytes) -> FloatArray | csr_array:
         """Return the other sites' sums for all known nodes, given the sum of the last part."""
@@ -90,17 +90,3 @@ class NeighborSums:
     def _seal(self, values: FloatArray | csr_array, transit: Transit, part: int) -> bytes:
         route, layout = self.routes[transit.relay], self._layout(transit)
         return seal_rows(self.vault, route, values, layout, transit.own_limit, part)
-
-    def _shelve(self, values: FloatArray | csr_array) -> None:
-        if isinstance(values, np.ndarray):
-            self.shelf.put("rows-out", {"dense": values})
-        else:
-            parts = {"data": values.data, "indices": values.indices, "indptr": values.indptr}
-            self.shelf.put("rows-out", parts)
-
-    def _unshelve(self, transit: Transit) -> FloatArray | csr_array:
-        arrays, _ = self.shelf.get("rows-out")
-        if not transit.sparse:
-            return arrays["dense"]
-        parts = arrays["data"], arrays["indices"], arrays["indptr"]
-        return csr_array(parts, shape=(len(self.gives[transit.relay]), transit.width))

@@ -1,15 +1,8 @@
 """The site decides what leaves it."""
 
-from fedcore.consent import consents_needed
+from fedcore.consent import RISKS, consents_needed
 from fedcore.errors import PolicyError
 from fedcore.settings import Settings
-
-RISKS = {
-    "features": "other sites can solve the sums for the feature rows of this site's nodes",
-    "labels": "other sites can read the true labels of this site's training nodes",
-    "profile": "other sites can test whether this site holds a given graph",
-    "plaintext": "the coordinator can read this site's weights and sums",
-}
 
 
 def enforce(site: str, allowed: frozenset[str], settings: Settings) -> None:

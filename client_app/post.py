@@ -46,7 +46,7 @@ class SealedPost:
         mail, awaited = request.mail, self.awaited
         if _is_among_few(request) and not awaited.warned_of_pair:
             awaited.warned_of_pair = True
-            self.warn("A sum is over two sites only, so each can work out the other's update.")
+            self.warn("A sum is over two sites at most, so another can work out their updates.")
         weights = total = neighbors = None
         if mail.average:
             weights = open_average(self.vault, mail.average.total, mail.average.shares)

@@ -32,7 +32,7 @@ class Site:
 
         real = not is_simulated(node_config)
         self.shelf = Shelf(self.folder / "checkpoint", durable=real)
-        self.shelf.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # its log may quote its data
         # Simulated sites share a console with the coordinator, so they keep most to their files.
         own = has_own_data(settings, node_config)
         console = logging.INFO if real else logging.WARNING if own else logging.ERROR

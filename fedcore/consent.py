@@ -2,6 +2,13 @@
 
 from fedcore.settings import Settings
 
+RISKS = {
+    "features": "other sites can solve the sums for the feature rows of this site's nodes",
+    "labels": "other sites can read the true labels of this site's training nodes",
+    "profile": "other sites can test whether this site holds a given graph",
+    "plaintext": "the coordinator can read this site's weights and sums",
+}
+
 
 def consents_needed(settings: Settings) -> dict[str, str]:
     """Map each word that `site.yaml` must list under `allow:` to the setting that needs it."""

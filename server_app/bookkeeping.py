@@ -89,6 +89,7 @@ class Bookkeeper:
     ) -> dict[str, Any]:
         """Return the content of summary.json, and of progress.json until the run completes."""
         state, phases = self.state, self.state.traffic
+        each_its_own = (self.settings.task, self.settings.strategy) == ("nodes", "alone")
         return {
             "format": SUMMARY_VERSION,
             "run": state.run,
@@ -97,12 +98,13 @@ class Bookkeeper:
             "metrics": state.metrics | {"by_site": state.site_metrics},
             "counts": state.counts,
             "rounds": self.last_round,
-            "delivered_round": state.delivered_round or self.last_round,
+            "delivered_round": None if each_its_own else state.delivered_round or self.last_round,
             **{key: sum(getattr(each, key) for each in phases.values()) for key, _ in Traffic()},
             "neighbor_bytes": state.neighbor_bytes,
             "neighbor_seconds": state.neighbor_seconds,
             "phases": {phase: spent.model_dump() for phase, spent in phases.items()},
             "sites": {site: member.counts for site, member in state.members.items()},
+            "totals": state.totals(),
             "left": state.left,
             "key_fingerprint": state.fingerprint,
             "settings": self.settings.model_dump(),

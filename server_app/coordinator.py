@@ -5,7 +5,7 @@ from pathlib import Path
 
 from flwr.serverapp import Grid
 
-from fedcore.errors import SettingsError, TrellisError
+from fedcore.errors import SchemaError, SettingsError, TrellisError
 from fedcore.log import log, log_to_console, log_to_file
 from fedcore.pages.templates import sparing_results
 from fedcore.settings import Settings
@@ -69,7 +69,7 @@ def _record_failure(books: Bookkeeper, error: BaseException) -> None:
     reason = str(error) if isinstance(error, TrellisError) else type(error).__name__
     books.folder.write_json(books.folder.progress, books.summary("failed", reason))
     _write_report(books)
-    if books.folder.checkpoint.exists():
+    if books.folder.checkpoint.exists() and not isinstance(error, SchemaError):
         log.info("The run stopped. To continue it, add: --out %s --resume", books.folder.path)
 
 

@@ -11,6 +11,9 @@ from fedcore.secure.sums import RunningSum
 from server_app.phases.step import Step
 from server_app.state import RunState
 
+# Dividing by less would magnify the rounding into noise, so sites then keep their own weights.
+SMALLEST_SHARES = 0.002
+
 
 class Exchange:
     """Adds replies as they arrive, and keeps of each only what the coordinator can read."""
@@ -24,9 +27,7 @@ class Exchange:
         self.wants_embeddings = wants_embeddings
         self.group_of = {site: index for index, group in enumerate(groups) for site in group}
         self.shares = {site: share for group in groups for site, share in self._shares(group)}
-        self.federation = Counter(sites=len(state.members))
-        for member in state.members.values():
-            self.federation.update(member.counts)
+        self.federation = state.totals() | {"sites": len(state.members)}
         self.schemas = Counter(self._schema_of(site) for site in state.members)
 
         self.replies: dict[str, Reply] = {}
@@ -48,7 +49,7 @@ class Exchange:
                 "serial": state.serial,
                 "after": state.members[site].after,
                 "fingerprint": state.fingerprint,
-                "federation": dict(self.federation),
+                "federation": self.federation,
                 "schema_peers": self.schemas[self._schema_of(site)],
                 "group_size": len(self.groups[self.group_of[site]]),
                 "share": self.shares[site],
@@ -78,9 +79,7 @@ class Exchange:
             senders = sorted(self.terms[key])
             match key:
                 case ("weights", int(group)):
-                    shares = math.fsum(self.shares[site] for site in senders)
-                    state.latest = Average(total=running.total(), shares=shares, terms=len(senders))
-                    state.post(self.groups[group], average=state.latest)
+                    self._post_average(self.groups[group], senders, running.total())
                 case ("addend", _):
                     state.post(senders, total=running.total())
                 case ("scale", _):
@@ -90,6 +89,14 @@ class Exchange:
                 total = self.rows.total_for(site)
                 self.row_bytes += len(total)
                 state.post([site], rows=total)
+
+    def _post_average(self, group: list[str], senders: list[str], total: bytes) -> None:
+        shares = math.fsum(self.shares[site] for site in senders)
+        if shares >= SMALLEST_SHARES:
+            average = Average(total=total, shares=shares, terms=len(senders))
+            self.state.post(group, average=average)
+            if self.step.round:
+                self.state.latest = average
 
     def _add_terms(self, site: str, reply: Reply) -> None:
         fingerprint, group = str(self.state.fingerprint), self.group_of[site]

@@ -75,7 +75,7 @@ def _compare_schemas(replies: dict[str, Reply], state: RunState, settings: Setti
         raise SchemaError(
             f"The feature columns of {list_names(odd)} differ from those of "
             f"{list_names(schemas.keys() - odd)}. Each site's own log says how. Make them the "
-            "same, or ignore the others in site.yaml, and start a new run."
+            "same, or ignore the others in site.yaml, and run again into a new folder."
         )
     if odd:
         log.info(

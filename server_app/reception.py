@@ -4,7 +4,7 @@ from flwr.serverapp import Grid
 
 from fedcore.errors import RunError
 from fedcore.log import log
-from fedcore.messages import Hello, Opening, Reply, Request
+from fedcore.messages import Failure, Hello, Opening, Reply, Request
 from fedcore.settings import Settings
 from fedcore.settings.model import MAX_SITES
 from fedcore.version import code_version
@@ -15,6 +15,9 @@ from server_app.wording import UNNAMED, explain, list_names
 
 # Where nothing says how many sites there are, those that connect within this time take part.
 SETTLE_SECONDS = 10
+OTHER_DATA = Failure(
+    kind="DataError", detail="Its data is not what the run opened with. Put it back."
+)
 
 
 class Reception:
@@ -25,6 +28,7 @@ class Reception:
         self.hellos: dict[str, Hello] = {}
         self.warned: set[str] = set()
         self.seen: set[str] = set()
+        self.refused: dict[str, Failure] = {}  # members that came back, but cannot take part
 
     def request(self, step: str) -> Request:
         """Return a request with what all requests of this run have in common."""
@@ -78,10 +82,10 @@ class Reception:
         site = reply.site or UNNAMED
         if self.state.members:
             self._take_back(node, site, reply)
+        elif reply.site and self.settings.site_names and site not in self.settings.site_names:
+            self._warn_once(f"{site} is not one of this run's sites, and is left out.")
         elif reply.failure:
             raise RunError(explain(site, reply.failure, self.settings))
-        elif self.settings.site_names and site not in self.settings.site_names:
-            self._warn_once(f"{site} is not one of this run's sites, and is left out.")
         elif self.roster.nodes.get(site, node) != node:
             raise RunError(f"Two sites are called {site}. Rename one of their folders.")
         elif reply.hello:
@@ -90,13 +94,14 @@ class Reception:
 
     def _take_back(self, node: int, site: str, reply: Reply) -> None:
         member = self.state.members.get(site)
-        if reply.failure:
+        if reply.failure and not reply.site:
             self._warn_once(explain(site, reply.failure, self.settings))
-        elif not member or not reply.hello:
+        elif not member:
             self._warn_once(f"{site} is not one of this run's sites, and is left out.")
-        elif reply.hello.counts != member.counts:
-            self._warn_once(f"{site} has other data than when the run opened. Put it back.")
+        elif not reply.hello or reply.hello.counts != member.counts:
+            self.refused[site] = reply.failure or OTHER_DATA
         else:
+            self.refused.pop(site, None)
             if site in self.seen:
                 log.info("%s is back.", site)
             self._seat(site, node)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from flwr.app import Message, MessageType, Metadata
 from flwr.serverapp import Grid
 
+from fedcore.log import log
 from fedcore.messages import Failure, Reply, Request
 from fedcore.records import from_record, to_record
 
@@ -37,6 +38,7 @@ class Roster:
         self.asked: dict[str, int] = {}  # message id -> node
         self.greeted: dict[str, int] = {}
         self.resting: dict[int, float] = {}  # node -> when it may be greeted again
+        self.reported: set[int] = set()
 
     def message(self, node: int, request: Request) -> Message:
         # The usual constructor works only inside Flower's runtime, and the local engine is not.
@@ -74,7 +76,9 @@ class Roster:
             replied_to = message.metadata.reply_to_message_id
             if (node := self.greeted.pop(replied_to, None)) is not None:
                 self.resting[node] = time.monotonic() + GREET_AGAIN_SECONDS
-                if not message.has_error():
+                if message.has_error():
+                    self._report_once(node, message.error.code)
+                else:
                     self.admit(node, read_reply(message))
             elif (node := self.asked.pop(replied_to, None)) is not None:
                 if message.has_error():
@@ -98,6 +102,11 @@ class Roster:
         self.nodes = {site: found for site, found in self.nodes.items() if found != node}
         self.asked = {key: found for key, found in self.asked.items() if found != node}
         self.resting.pop(node, None)
+
+    def _report_once(self, node: int, code: int) -> None:
+        if node not in self.reported:
+            self.reported.add(node)
+            log.warning("SuperNode %d failed with Flower's error %d. See its log.", node, code)
 
     def _push(self, messages: list[Message]) -> dict[str, int]:
         """Return the messages that Flower took. It refuses those for a node that has gone."""

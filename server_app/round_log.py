@@ -1,6 +1,5 @@
 """What the operator reads: a header, one aligned line an exchange, and a closing summary."""
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,13 +24,11 @@ def log_start(settings: Settings, run: str) -> None:
     verb = "resuming" if settings.resume else "starting"
     log.info("Trellis %s, %s a run in %s", RELEASE, verb, settings.out)
     if settings.site_names:
-        log.info("Run      %s, which names its folder at each site", run)
+        log.info("Run      %s, which also names its folder at each real site", run)
 
 
 def log_header(settings: Settings, state: RunState) -> None:
-    totals: Counter[str] = Counter()
-    for member in state.members.values():
-        totals.update(member.counts)
+    totals = state.totals()
     held = "graphs" if settings.task == "anomaly" else "nodes"
     option = "profile" if settings.task == "anomaly" else "neighbors"
     log.info(
@@ -56,12 +53,13 @@ def log_outcome(summary: Mapping[str, Any]) -> None:
     metrics = summary["metrics"]
     figures = ", ".join(f"{name} {metrics[name]:.3f}" for name in HEADLINES if name in metrics)
     log.info("")
-    log.info(
-        "Delivered the models of round %d: %s",
-        summary["delivered_round"],
-        figures or "no test labels to measure them on",
-    )
-    log.info("Results are in %s", summary["settings"]["out"])
+    round = summary["delivered_round"]
+    models = f"the models of round {round}" if round else "each site's best model"
+    log.info("Delivered %s: %s", models, figures or "no test labels to measure them on")
+    if summary["left"]:
+        log.warning("No model was delivered to %s.", list_names(summary["left"]))
+    report = " (open report.html)" if summary["settings"]["pages"] else ""
+    log.info("Results are in %s%s", summary["settings"]["out"], report)
 
 
 class RoundTable:

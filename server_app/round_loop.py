@@ -38,13 +38,13 @@ class RoundLoop(Strategy):
         self.state = reception.state
         self.books = books
         self.grouping = grouping
+        self.steps = plan(self.settings)
 
     def start(self, grid: Grid, *_: object, **__: object) -> Result:
         """Carry out the rest of the run's plan, and commit after every exchange."""
         self.summary()
-        steps = plan(self.settings)
-        while self.state.position < len(steps):
-            step = steps[self.state.position]
+        while self.state.position < len(self.steps):
+            step = self.steps[self.state.position]
             if step.name == Opening.MOMENTS and not self.state.deliveries:
                 self.state.position += 1  # no site has a numeric column to scale
                 continue
@@ -109,6 +109,8 @@ class RoundLoop(Strategy):
             self.reception.look_for_absent()
             self.roster.send(self.configure_train(round, ArrayRecord(), ConfigRecord(), grid))
             self.aggregate_train(round, self.roster.receive())
+            for site in self.reception.refused.keys() & self._missing():
+                self.exchange.failures[site] = self.reception.refused[site]
             if self._is_complete() or self.wait.is_over:
                 self.roster.stop_waiting()
                 self.reception.seen |= self.state.members.keys()
@@ -136,9 +138,9 @@ class RoundLoop(Strategy):
         step, members = self.exchange.step, len(self.state.members)
         if step.name == Opening.KEY:
             return 1
-        # Once routes are planned, no site can leave: the others' sums would lack its terms.
-        bound = self.state.destinations and not step.round and step.name != CLOSE
-        if step.needs_everyone or bound or self.exchange.rows or self.state.part:
+        # No site can leave between planning the routes and the last sum that goes by them.
+        to_come = any(later.needs_everyone for later in self.steps[self.state.position :])
+        if step.needs_everyone or (self.state.destinations and to_come and not step.round):
             return members
         quorum = math.ceil(self.settings.quorum * (members + len(self.state.left)) - 1e-9)
         return min(quorum, members)

@@ -45,6 +45,10 @@ class RunFolder:
                 f"{self.path} holds an unfinished run. Continue it with --resume (for `flwr run`, "
                 "resume=true), or choose another folder."
             )
+        # A run that failed before its first commit has left progress.json, and may start again.
+        for path in (self.metrics, self.report, self.path / "sites"):
+            if path.exists() and not self.progress.exists():
+                raise RunError(f"A run would overwrite {path}. Choose another folder.")
 
     @contextmanager
     def claimed(self) -> Iterator[None]:

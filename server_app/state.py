@@ -1,5 +1,6 @@
 """All that the coordinator knows about a run. It holds no model, no data and no key."""
 
+from collections import Counter
 from typing import Any
 
 from fedcore.messages import Average, Mail, Packed, SchemaSummary
@@ -66,6 +67,13 @@ class RunState(Packed):
     metrics: dict[str, float] = {}  # of the delivered models
     site_metrics: dict[str, dict[str, float]] = {}
     history_bytes: int = 0  # how much of metrics.jsonl this state accounts for
+
+    def totals(self) -> dict[str, int]:
+        """Add up the members' counts."""
+        totals: Counter[str] = Counter()
+        for member in self.members.values():
+            totals.update(member.counts)
+        return dict(totals)
 
     def post(self, to: list[str], **item: Any) -> None:
         """Leave one field of `Mail` for sites, in place of any that they have not collected."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from fedcore.consent import consents_needed
+from fedcore.data.problems import printable
 from fedcore.messages import Failure
 from fedcore.settings import Settings
 
@@ -10,7 +11,7 @@ NAMES_SHOWN = 8
 UNNAMED = "A site"  # one that failed before it knew its name
 REMEDIES = {
     "DamagedError": "Its reply does not fit the sum: check that it runs the same release",
-    "DataError": "Its data cannot be used: run `trellis check` on its folder",
+    "DataError": "Its data is faulty, or not for this `task`: run `trellis check` on its folder",
     "DeviceError": "It has no such device: set `device` there",
     "OutOfRangeError": "Its loss or weights are not finite, or too large: lower the learning rate",
     "StorageError": "Its checkpoint is missing or damaged: restart it with the same --out",
@@ -33,8 +34,8 @@ def format_bytes(count: float) -> str:
 def explain(site: str, failure: Failure, settings: Settings) -> str:
     """Say what is known of a site's failure. For a site with its own data, that is the kind."""
     if failure.detail:
-        shown = (char if char.isprintable() else " " for char in failure.detail)
-        return f"{site}: {''.join(shown)}" if site != UNNAMED else "".join(shown)
+        detail = printable(" ".join(failure.detail.split()))
+        return detail if site == UNNAMED else f"{site}: {detail}"
     remedy = REMEDIES.get(failure.kind, "Its own log has the details")
     if failure.kind == "PolicyError":
         words = ", ".join(consents_needed(settings))

@@ -1,6 +1,9 @@
 """The manual's commands and examples run, and its tables and links are current."""
 
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -27,3 +30,41 @@ def test_links_and_named_source_files_exist(page):
     folders = "fedcore|server_app|client_app|trellis|tests|benchmarks|deploy|docs"
     named = [ROOT / path for path in re.findall(rf"`((?:{folders})/[\w/.-]*)`", text)]
     assert [path for path in links + named if not path.exists()] == []
+
+
+def run_block(program, block, folder):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    done = subprocess.run(
+        [*program, block],
+        cwd=folder,
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, f"{block}\n{done.stdout}\n{done.stderr}"
+
+
+def test_the_readmes_commands_run(tmp_path):
+    """`make test` is this suite, and `make demo` is run by tests/deployment."""
+    (tmp_path / "benchmarks").symlink_to(ROOT / "benchmarks")
+    commands = "".join(blocks(ROOT / "README.md", "sh")).splitlines()
+    for command in commands:
+        if command.startswith("make "):
+            subprocess.run(["make", "--dry-run", command.split()[1]], cwd=ROOT, check=True)
+        elif not command.startswith(("flwr ", "source ")):
+            run_block(["bash", "-ec"], command, tmp_path)
+    assert list(tmp_path.glob("**/summary.json"))
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_python_examples_run(page, data_root, tmp_path, monkeypatch):
+    """They follow the molecules walk-through, here on the first 300 compounds."""
+    rows = (data_root / "molecules/tox21.csv").read_text().splitlines(keepends=True)
+    (tmp_path / "tox21.csv").write_text("".join(rows[:301]))
+    (walk_through,) = [b for b in blocks(ROOT / "docs/own-data.md", "sh") if "mkdir tox21" in b]
+    run_block(["bash", "-ec"], walk_through, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    exec("".join(blocks(page, "python")), {})
+    assert len(list(tmp_path.glob("runs/*/sites/site-0/scores.csv"))) > 1

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fedcore.consent import RISKS
 from fedcore.data.folder import SiteFolder, build
 from fedcore.data.forms import Features, GraphPart, GraphSet, Label, Split
 from fedcore.data.problems import counted, listed, printable
@@ -11,12 +12,6 @@ from fedcore.data.schema import Outline
 from fedcore.data.source import Folder
 
 MOST_NAMES = 30
-CONSENTS = {
-    "features": "other sites get sums of feature rows, and a sum over one node is its row",
-    "labels": "other sites get sums of true training labels over their nodes' neighbors",
-    "profile": "other sites get profile statistics, which can show that a graph is held here",
-    "plaintext": "the coordinator reads weights and sums unencrypted",
-}
 
 
 def check(folder: Path | str, task: str | None = None) -> str:
@@ -121,9 +116,6 @@ def _disclosures(site: SiteFolder, outline: Outline) -> list[str]:
     return [
         *(f"to the coordinator: {item}" for item in coordinator),
         *(f"to other sites: {item}" for item in others),
-        *(
-            f"if a run asks, as site.yaml allows {key}: {CONSENTS[key]}"
-            for key in sorted(site.allow)
-        ),
+        *(f"if a run asks, as site.yaml allows {key}: {RISKS[key]}" for key in sorted(site.allow)),
         "A run that asks for more is refused. docs/privacy.md says what sums can reveal.",
     ]

@@ -55,7 +55,7 @@ def run(
 
     trellis.run(
         preset,
-        sites=site,
+        sites=site or None,
         settings=parse_assignments(assignments or []),
         out=out,
         resume=resume,

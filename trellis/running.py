@@ -10,8 +10,10 @@ from typing import Any, Literal
 
 from client_app.source import Source, read_source
 from fedcore.data.benchmarks import count_sites
+from fedcore.data.problems import counted
 from fedcore.data.site_names import name_problem
 from fedcore.errors import DataError, PolicyError, RunError, SettingsError
+from fedcore.log import log, log_to_console
 from fedcore.settings import Settings, resolve
 from server_app.clock import Wait
 from server_app.run_folder import RunFolder, new_run_id
@@ -62,12 +64,16 @@ def run(
         engine: simulate in this process, or through `flwr run`.
         federation: the coordinator's kit, to run on its real sites instead.
     """
+    log_to_console()
     keys = dict(settings or {})
     given = {"preset": preset and str(preset), "out": out and str(out), "resume": resume}
     keys |= {key: value for key, value in given.items() if value}
+    _check_sites(sites)
     named = dict(sites) if isinstance(sites, Mapping) else {}
     if sites and not named:
         keys["site-dirs"] = [str(site) for site in sites]
+    if named:
+        keys["site-names"] = sorted(named)
     if (named and engine != "local") or (sites and federation):
         raise SettingsError("Named sites need the local engine, and a federation has its own.")
 
@@ -81,6 +87,14 @@ def run(
     if not folder.summary.exists():
         raise RunError(f"The run did not complete. Its log is {folder.log}.")
     return Result(folder.path, json.loads(folder.summary.read_text()), folder.history())
+
+
+def _check_sites(sites: object) -> None:
+    folders = isinstance(sites, list | tuple) and all(isinstance(s, str | PathLike) for s in sites)
+    if sites is not None and not (sites and (folders or isinstance(sites, Mapping))):
+        raise SettingsError(
+            "`sites` must be a list of one or more folders, or map names to folders or PyG objects."
+        )
 
 
 def _prepare(keys: dict[str, Any], named: Mapping[str, Any]) -> tuple[Settings, RunFolder]:
@@ -101,6 +115,11 @@ def _prepare(keys: dict[str, Any], named: Mapping[str, Any]) -> tuple[Settings, 
 
 
 def _simulate(settings: Settings, named: Mapping[str, Any], engine: str) -> None:
+    if settings.site_names and not (named or settings.site_dirs):
+        raise SettingsError(
+            f"This run is for the sites {', '.join(settings.site_names)}. Give their data, or "
+            "their federation's kit."
+        )
     sources = _read_all(settings, named)
     sites = len(sources) or count_sites(settings)
     if engine == "local":
@@ -129,6 +148,8 @@ def _read_all(settings: Settings, named: Mapping[str, Any]) -> list[Source]:
             problems.append(error)
     if problems:
         raise type(problems[0])("\n".join(map(str, problems)))
+    for notice, uses in Counter(notice for each in sources for notice in each.notices).items():
+        log.info("At %s: %s", counted(uses, "site"), notice)
     for name, uses in Counter(source.name for source in sources).items():
         if uses > 1:
             raise SettingsError(f"{uses} sites are called {name}. Rename their folders.")
@@ -142,6 +163,8 @@ def _read(name: str | None, data: Any, settings: Settings) -> Source:
         return read_source(Path(data), settings, name)
     from fedcore.data.pyg import from_pyg
 
+    if (task := _task_of(data)) != settings.task:
+        raise DataError(f"The PyG data of {name} is for task={task}, not task={settings.task}.")
     return Source(str(name), from_pyg(data, to_train=True))
 
 
@@ -150,9 +173,9 @@ def _task_of(data: Any) -> str:
         from fedcore.data.folder import infer_task
 
         return infer_task(Path(data))
-    from torch_geometric.data import Data
+    from torch_geometric.data import Batch, Data
 
-    return "nodes" if isinstance(data, Data) else "anomaly"
+    return "nodes" if isinstance(data, Data) and not isinstance(data, Batch) else "anomaly"
 
 
 def _absolute(path: Folder) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pandas import DataFrame
+from torch_geometric.data import Batch, Data
 
 from client_app.anomaly import model as anomaly
 from client_app.nodes import model as nodes
@@ -14,7 +15,7 @@ from fedcore.data.folder import read_for_scoring
 from fedcore.data.pyg import from_pyg
 from fedcore.data.writing import write_table
 from fedcore.device import choose_device
-from fedcore.errors import SettingsError
+from fedcore.errors import DataError, SettingsError
 from fedcore.log import log, log_to_console
 
 MODELS: dict[str, Any] = {"anomaly": anomaly.AnomalyModel, "nodes": nodes.NodesModel}
@@ -31,9 +32,15 @@ class Model:
         """Return the table of scores.csv or predictions.csv for a folder, or for PyG objects."""
         log_to_console()
         if isinstance(data, str | PathLike):
-            data = read_for_scoring(Path(data), self._model.schema, self.task).data
+            folder = read_for_scoring(Path(data), self._model.schema, self.task)
+            for notice in folder.notices:
+                log.info("%s", notice)
+            data = folder.data
         else:
-            data = from_pyg(data)
+            one = isinstance(data, Data) and not isinstance(data, Batch)
+            if self.task == "nodes" and not one:
+                raise DataError("This model classifies the nodes of one PyG `Data` object.")
+            data = from_pyg([data] if one and self.task == "anomaly" else data)
         return self._model.score(data, warn=log.warning)
 
 

@@ -11,7 +11,8 @@ from client_app.nodes.blend_job import BlendJob
 from client_app.nodes.boundary import audit_edges, bound_addend, owed
 from client_app.nodes.clues import alone_and_summed, feature_clues
 from client_app.nodes.model import NodesModel
-from client_app.nodes.saved_sums import SavedSums, matrix_from_arrays, matrix_to_arrays
+from client_app.nodes.saved_sums import SavedSums
+from fedcore.arrays import matrix_from_arrays, matrix_to_arrays
 from fedcore.nodes.evidence import Clues
 from fedcore.nodes.feature_sums import feature_terms, summed_view, term_counts
 from fedcore.nodes.graph import View, side_by_side

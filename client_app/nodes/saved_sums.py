@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from fedcore.arrays import Arrays, IntArray, TextArray
+from fedcore.arrays import Arrays, IntArray, TextArray, matrix_from_arrays, matrix_to_arrays
 from fedcore.data.forms import GraphPart
 
 
@@ -45,13 +45,3 @@ class SavedSums:
         known = np.flatnonzero(found >= 0)
         pick = (np.ones(len(known), np.float32), (known, found[known]))
         return csr_array(pick, shape=(len(found), self.rows.shape[0])) @ self.rows
-
-
-def matrix_to_arrays(matrix: csr_array) -> Arrays:
-    parts = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
-    return parts | {"shape": np.array(matrix.shape)}
-
-
-def matrix_from_arrays(arrays: Arrays) -> csr_array:
-    parts = arrays["data"], arrays["indices"], arrays["indptr"]
-    return csr_array(parts, shape=tuple(arrays["shape"]))

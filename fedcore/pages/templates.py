@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 
+from fedcore.data.problems import counted
 from fedcore.pages.style import STYLE
 from fedcore.storage import write_atomically
 from fedcore.version import RELEASE
@@ -87,10 +88,6 @@ def legend(entries: Iterable[tuple[str, str]]) -> Markup:
 def meter(share: float) -> Markup:
     """Return a bar for a table's cell, filled to `share`."""
     return Markup('<span class="meter"><i style="width:{:.1%}"></i></span>').format(share)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def shorten(value: object, length: int) -> str:

@@ -26,7 +26,7 @@ def resolve(keys: Mapping[str, Any]) -> Settings:
     dataset = str(ChainMap(keys, *reversed(presets)).get("dataset")).lower()
     merged: dict[str, Any] = {}
     for preset in presets:
-        tuned = {name.lower(): values for name, values in preset.pop(BY_DATASET, {}).items()}
+        tuned = {str(name).lower(): values for name, values in preset.pop(BY_DATASET, {}).items()}
         merged |= flatten(preset) | flatten(tuned.get(dataset, {}))
     merged |= keys
     try:
@@ -49,9 +49,12 @@ def _read_presets(name: str) -> list[dict[str, Any]]:
     keys = _parse_yaml(path.read_bytes(), str(path)) or {}
     if not isinstance(keys, dict):
         raise SettingsError(f"{path} must hold lines of the form `key: value`.")
+    tuned = keys.get(BY_DATASET, {})
+    if not (isinstance(tuned, dict) and all(isinstance(each, dict) for each in tuned.values())):
+        raise SettingsError(f"{path}: {BY_DATASET} must map each data set to its settings.")
     if (base := keys.pop("preset", None)) is None:
         return [keys]
-    if base not in built_in:
+    if str(base) not in built_in:
         raise SettingsError(f"{path}: preset must be one of {', '.join(built_in)}.")
     return [*_read_presets(base), keys]
 

@@ -1,4 +1,7 @@
-"""Settings in Flower's run config, which holds only flat, declared keys."""
+"""Settings in Flower's run config, which holds only flat, declared keys.
+
+The manifest declares the usual keys as "", meaning unset. Any other key travels inside `set`.
+"""
 
 import json
 from collections.abc import Mapping
@@ -6,29 +9,6 @@ from typing import Any
 
 from fedcore.settings.loading import built_in_presets, parse_assignments, resolve
 from fedcore.settings.model import Settings
-
-# The manifest declares these as "", meaning unset. Any other key travels inside `set`.
-PUBLIC_KEYS = (
-    "task",
-    "preset",
-    "out",
-    "resume",
-    "dataset",
-    "data-dir",
-    "sites",
-    "rounds",
-    "seed",
-    "strategy",
-    "normal-class",
-    "dirichlet-beta",
-    "false-alarm-rate",
-    "profile",
-    "neighbors",
-    "quorum",
-    "deadline",
-    "encrypt",
-    "device",
-)
 
 
 def to_run_config(settings: Settings) -> dict[str, str]:

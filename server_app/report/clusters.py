@@ -8,9 +8,10 @@ import numpy as np
 from markupsafe import Markup
 
 from fedcore.arrays import FloatArray
+from fedcore.data.problems import counted
 from fedcore.pages.charts import Axis, Chart
 from fedcore.pages.style import CLUSTERS
-from fedcore.pages.templates import counted, legend, render, shorten
+from fedcore.pages.templates import legend, render, shorten
 from server_app.report.record import Record
 from server_app.report.timeline import Cell, site_strips, timeline
 

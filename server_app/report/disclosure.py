@@ -64,8 +64,9 @@ class Row(NamedTuple):
 
 
 def disclosure(record: Record) -> Markup:
+    idle = {site for site, counts in record.summary["sites"].items() if counts.get("train") == 0}
     pairs = sum(
-        any(len(row["by_site"].keys() & group) == 2 for group in row["clusters"])
+        any(len((row["by_site"].keys() - idle) & set(group)) == 2 for group in row["clusters"])
         for row in record.history
     )
     return render(

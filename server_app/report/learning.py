@@ -69,6 +69,7 @@ def _chart(record: Record, name: str, colors: dict[str, str], width: int) -> Cha
         chart.line(rounds, values, color, site)
     chart.line(rounds, overall, "ink", "all sites")
     # A round's average is measured in the round after it.
-    if record.is_completed and (delivered := record.summary["delivered_round"]) < rounds[-1]:
+    delivered = record.summary["delivered_round"]
+    if record.is_completed and delivered and delivered < rounds[-1]:
         chart.rule(delivered + 1, f"delivered: the result of round {delivered}")
     return chart

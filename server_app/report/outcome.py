@@ -1,13 +1,13 @@
 """The top of the report: whether the run completed, and what came of it."""
 
 import shlex
-from collections import Counter
 from collections.abc import Iterator
 
 from markupsafe import Markup
 
 from fedcore.consent import consents_needed
-from fedcore.pages.templates import Tile, counted, render, tiles
+from fedcore.data.problems import counted
+from fedcore.pages.templates import Tile, render, tiles
 from server_app.report.metrics import METRICS
 from server_app.report.record import Record
 from server_app.wording import format_bytes
@@ -63,10 +63,7 @@ def outcome(record: Record) -> Markup:
 
 def _facts(record: Record) -> Iterator[str]:
     summary, settings = record.summary, record.settings
-    totals: Counter[str] = Counter()
-    for counts in summary["sites"].values():
-        totals.update(counts)
-    if totals:
+    if totals := summary["totals"]:
         held = "graph" if settings.task == "anomaly" else "node"
         yield counted(totals[f"{held}s"], held)
     yield f"strategy {settings.strategy}"
@@ -86,7 +83,7 @@ def _figures(record: Record) -> Iterator[Tile]:
         yield Tile(title, format(figures[name], shape), note)
     if record.is_completed and not measured:
         yield Tile("Models delivered", str(len(summary["sites"])), "no test labels to measure on")
-    if record.is_completed and summary["delivered_round"] != summary["rounds"]:
+    if record.is_completed and summary["delivered_round"] not in (None, summary["rounds"]):
         delivered = f"round {summary['delivered_round']}"
         yield Tile("Delivered", delivered, f"the best of {summary['rounds']} in validation")
     yield Tile("Time", format_duration(summary["seconds"]), counted(summary["rounds"], "round"))

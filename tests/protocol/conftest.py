@@ -96,12 +96,12 @@ def logged(caplog):
 
 
 class CountingJob:
-    """Site i always sends the weight i + 1, and reports the average that it was handed."""
+    """A site whose name ends in i sends the weight i + 1, and reports what it was handed."""
 
     broken = None  # (site number, round) at which the loss is NaN
 
     def __init__(self, setup):
-        self.number = int("".join(filter(str.isdigit, setup.name)))
+        self.number = int(setup.name[-1])
         self.steps = 0
 
     def train(self, inbox):

@@ -215,16 +215,6 @@ def test_a_sum_in_parts_equals_the_whole_and_bounds_each_message(federate):
     assert figures(parts) == figures(whole)
 
 
-def test_a_site_whose_checkpoint_is_gone_is_named(federate, counting_job, logged, tmp_path):
-    with pytest.raises(Crash):
-        federate(FEDAVG, at(1, crash, round=3))
-    lost = sorted((tmp_path / "run" / "sites").iterdir())[0]
-    shutil.rmtree(lost)
-    run = federate(FEDAVG | {"resume": True, "deadline": 1})
-    assert run.summary["left"] == [lost.name]
-    assert f"{lost.name}: This site does not hold the run's key" in logged.text
-
-
 def test_keys_are_private_until_the_run_completes_and_then_gone(federate, counting_job, tmp_path):
     with pytest.raises(Crash):
         federate(FEDAVG, at(1, crash, round=3))
@@ -240,9 +230,34 @@ def test_two_runs_with_one_seed_have_different_keys(federate, counting_job):
     assert first != second
 
 
-def test_seventy_sites_finish(federate):
-    run = federate({"rounds": 2}, nodes=70)
-    assert len(run.tables) == 70
+def test_seventy_sites_finish_and_the_coordinator_keeps_one_sum(federate, counting_job):
+    sizes = {}
+
+    def measure(grid, index, request):
+        if (index, request.round) == (0, 2):
+            sizes[len(grid.contexts)] = len(request.mail.average.total)
+
+    few, many = (federate(FEDAVG | {"rounds": 2}, measure, str(n), n) for n in (3, 70))
+    assert len(many.summary["metrics"]["by_site"]) == 70
+    assert sizes[70] == pytest.approx(sizes[3], rel=0.01)
+    assert many.folder.checkpoint.stat().st_size < 2 * few.folder.checkpoint.stat().st_size
+
+
+def test_the_others_get_their_classifiers_if_a_site_dies_for_good(federate, logged):
+    run = federate({"task": "nodes", "deadline": 3}, at(1, "die", round=2))
+    assert sorted(run.tables) == ["site-0", "site-2"]
+    assert "No model was delivered to site-1" in logged.text
+
+
+def test_a_site_that_is_returns_without_its_key_is_named_and_not_waited_for(
+    federate, counting_job, logged, tmp_path
+):
+    with pytest.raises(Crash):
+        federate(FEDAVG, at(1, crash, round=3))
+    shutil.rmtree(tmp_path / "run/sites/site-0")
+    run = federate(FEDAVG | {"resume": True, "deadline": 1e6})
+    assert run.summary["left"] == ["site-0"]
+    assert "site-0: This site does not hold the run's key" in logged.text
 
 
 def test_a_reply_that_cannot_be_read_costs_only_that_site_its_round(

@@ -75,6 +75,9 @@ def test_score_writes_the_table_but_not_over_its_input(command, labs, tmp_path):
     model = trellis.run(sites=labs, settings=QUICK, out=tmp_path / "run").model_dir("north")
     assert command("score", model, labs[1], "--out", tmp_path / "new.csv")[0] == 0
     assert len(pd.read_csv(tmp_path / "new.csv")) == 30
+    with (labs[1] / "edges.csv").open("a") as edges:
+        edges.write("0,1,1\n")
+    assert "self loop" in command("score", model, labs[1], "--out", tmp_path / "new.csv")[1]
     assert "Choose another" in command("score", model, labs[1], "--out", labs[1] / "edges.csv")[0]
 
 
@@ -85,6 +88,30 @@ def test_pyg_objects_run_and_leave_the_callers_generator_alone(tmp_path):
     result = trellis.run(sites={"a": graphs[:30], "b": graphs[30:]}, settings=QUICK, out=tmp_path)
     assert torch.equal(before, torch.get_rng_state())
     assert len(trellis.load_model(result.model_dir("a")).score(graphs[:5])) == 5
+    assert len(trellis.load_model(result.model_dir("a")).score(graphs[0])) == 1
+    with pytest.raises(SettingsError, match="for the sites a, b"):
+        trellis.run(out=tmp_path, resume=True)
+
+
+@pytest.mark.parametrize("sites", [[], {}, "labs/a", [[Data()]], {"../a": "labs/a"}])
+def test_sites_that_are_not_sites_never_become_the_example(sites, tmp_path):
+    with pytest.raises(SettingsError):
+        trellis.run(sites=sites, settings={"task": "anomaly"}, out=tmp_path)
+
+
+def test_a_run_keeps_off_a_users_own_files(tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(RunError, match="would overwrite"):
+        trellis.run(out=tmp_path)
+
+
+def test_a_site_that_is_left_out_cannot_stop_the_run(labs, tmp_path):
+    for lab in labs[:2]:
+        (lab / "site.yaml").write_text("allow: [plaintext]")
+    grid = LocalGrid([{"data": str(lab), "name": lab.name, "out": str(tmp_path)} for lab in labs])
+    keys = {"encrypt": False, "site-names": ["north", "south"], "out": str(tmp_path / "run")}
+    run_locally(resolve(QUICK | keys), grid)
+    assert len(list(tmp_path.glob("*/sites/*/scores.csv"))) == 2
 
 
 def test_a_sum_over_two_sites_is_named_in_their_logs(labs, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from fedcore.errors import SettingsError
 from fedcore.settings import resolve
 from fedcore.settings.loading import built_in_presets, known_keys, parse_assignments
-from fedcore.settings.run_config import PUBLIC_KEYS, from_run_config, to_run_config
+from fedcore.settings.run_config import from_run_config, to_run_config
 
 MANIFEST = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())
 
@@ -63,5 +63,6 @@ def test_set_carries_any_key():
 
 
 def test_the_manifest_declares_the_public_keys_as_unset():
-    assert MANIFEST["tool"]["flwr"]["app"]["config"] == dict.fromkeys([*PUBLIC_KEYS, "set"], "")
-    assert set(PUBLIC_KEYS) <= dict(known_keys()).keys()
+    declared = MANIFEST["tool"]["flwr"]["app"]["config"]
+    assert set(declared.values()) == {""}
+    assert declared.keys() - dict(known_keys()).keys() == {"set"}
