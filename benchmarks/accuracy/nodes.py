@@ -72,23 +72,26 @@ MODES = {
     "`features-1hop`": PLAIN | {"neighbors": "features-1hop"},
     "`features-2hop`": TWO_HOP,
 }
+BARE = TWO_HOP | {"classifier.blend": False}
 ABLATIONS = {
     "GFL-SAR, `features-2hop`": TWO_HOP,
-    "without SIA": TWO_HOP | {"classifier.sia": False},
-    "without ARR": TWO_HOP | {"classifier.arr": False},
-    "without cycles": TWO_HOP | {"classifier.cycles": 1},
+    "without the blend": BARE,
+    "without the blend and SIA": BARE | {"classifier.sia": False},
+    "without the blend and ARR": BARE | {"classifier.arr": False},
+    "without the blend and cycles": BARE | {"classifier.cycles": 1},
     "Default (`scores`)": {},
     "with one hop": PLAIN | {"classifier.hops": 1},
     "with a GCN for GFL-SAR": PLAIN | {"classifier.network": "gcn"},
 }
-POLBLOGS_SITES = (10, 40, 70)
+POLBLOGS_SITES = (10, 70)
 LOSS_SETS = ("PolBlogs", "Cora_ML")
 LARGER = ("Computers", "CS")
 
 TABLES = [
     Table(
         "nodes",
-        "Test accuracy of the delivered models in percent, 10 sites.",
+        "Test accuracy of the delivered models in percent, 10 sites. GFL-SAR is blended with "
+        "linear models, as it is by default; FedGCN and the centralized GCN are not.",
         columns(),
         {"Target for the default": ["83.5", "83.5", "74", "74", "84.5", "84.5"]}
         | {name: accuracies(keys) for name, keys in METHODS.items()},
@@ -108,11 +111,10 @@ TABLES = [
         "Test accuracy on PolBlogs' largest component under `features-2hop`, in percent.",
         [f"{sites} sites" for sites in POLBLOGS_SITES],
         {
-            f"{name}, {partition}": [
-                percent(case("PolBlogs", beta, keys | {"sites": sites}), "accuracy")
+            partition: [
+                percent(case("PolBlogs", beta, TWO_HOP | {"sites": sites}), "accuracy")
                 for sites in POLBLOGS_SITES
             ]
-            for name, keys in {"GFL-SAR": TWO_HOP, "FedGCN": FEDGCN}.items()
             for partition, beta in PARTITIONS.items()
         },
         headline=True,
@@ -136,15 +138,16 @@ TABLES = [
     Table(
         "nodes-modes",
         "Test accuracy in percent by what is shared, 10 sites.",
-        columns(("Cora", "CiteSeer")),
-        {name: accuracies(keys, ("Cora", "CiteSeer")) for name, keys in MODES.items()},
-        most_seeds=3,
+        columns(("Cora",)),
+        {name: accuracies(keys, ("Cora",)) for name, keys in MODES.items()},
+        most_seeds=2,
     ),
     Table(
         "nodes-ablations",
-        "Test accuracy in percent with one part removed, 10 sites.",
-        columns(("Cora",)),
-        {name: accuracies(keys, ("Cora",)) for name, keys in ABLATIONS.items()},
+        "Test accuracy in percent with parts removed, 10 sites.",
+        ["Cora, beta 1"],
+        {name: [percent(case("Cora", SKEWED, k), "accuracy")] for name, k in ABLATIONS.items()},
+        most_seeds=3,
     ),
     Table(
         "nodes-losses",
@@ -157,14 +160,19 @@ TABLES = [
             "GFL-SAR, `features-2hop`": losses(TWO_HOP, LOSS_SETS),
             "FedGCN, 2-hop": losses(FEDGCN, LOSS_SETS),
         },
-        most_seeds=2,
+        most_seeds=1,
     ),
     Table(
         "nodes-paper",
-        "Test accuracy of the preset `gfl-sar-paper` in percent, 10 sites.",
-        columns(("Cora", "CiteSeer", *LOSS_SETS)),
-        {"`gfl-sar-paper`": accuracies(PAPER, ("Cora", "CiteSeer", *LOSS_SETS))},
-        most_seeds=2,
+        "Test accuracy of the preset `gfl-sar-paper` in percent, 10 sites, beta 1.",
+        [*CITATIONS, "PolBlogs"],
+        {
+            "`gfl-sar-paper`": [
+                percent(case(dataset, SKEWED, PAPER), "accuracy")
+                for dataset in (*CITATIONS, "PolBlogs")
+            ]
+        },
+        most_seeds=1,
     ),
     Table(
         "nodes-larger",
@@ -174,6 +182,6 @@ TABLES = [
             name: [percent(case(dataset, IID, keys), "accuracy") for dataset in LARGER]
             for name, keys in {"Default (`scores`)": PLAIN, "Centralized GCN": CENTRALIZED}.items()
         },
-        most_seeds=3,
+        most_seeds=1,
     ),
 ]
