@@ -57,6 +57,7 @@ class Trainer:
         self.shared = network.shared(structure_only=structure_only)
         self.stepper = Stepper(self.network, self.shared, schedule.learning_rate)
         self._batches: dict[bytes, Batch] = {}
+        self._anchored: dict[bytes, FloatArray] = {}
 
     def train(self, indices: IntArray, proximal_mu: float = 0) -> float:
         """Train one round on these graphs, and return their mean loss.
@@ -97,8 +98,10 @@ class Trainer:
         published, from the network as trained."""
         if not anchored:
             return client_embedding(self.evaluate(_shuffled(indices)).readout)
-        batches = self._in_order(_shuffled(indices)[:EMBEDDED_GRAPHS], keep=True)
-        return client_embedding(anchored_readouts(self.network, batches))
+        sample = _shuffled(indices)[:EMBEDDED_GRAPHS]
+        if (key := sample.tobytes()) not in self._anchored:
+            self._anchored[key] = anchored_readouts(self.network, self._in_order(sample, False))
+        return client_embedding(self._anchored[key])
 
     def weights(self) -> FloatArray:
         """Return the shared weights as one flat array."""

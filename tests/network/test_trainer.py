@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from fedcore import storage
+from fedcore.anomaly import steps
 from fedcore.anomaly.embedding import FEWEST_FOR_RANGE
 from fedcore.data.graphs_example import generate_site
 from fedcore.errors import DataError, RunError, SettingsError
@@ -73,6 +74,31 @@ def test_sites_with_other_columns_start_alike_and_exchange_weights(make_trainer,
     wide.load_weights(narrow.weights())
     np.testing.assert_array_equal(narrow.weights(), wide.weights())
     np.testing.assert_array_equal(flat_weights(private), before)
+
+
+def test_recurring_batches_are_recorded_once_with_all_that_a_step_changes(
+    make_trainer, assorted, monkeypatch
+):
+    recordings = []
+
+    def rehearse_and_undo(work, changed, workspace):
+        before = [tensor.detach().clone() for tensor in changed]
+        recordings.append(work())
+        for tensor, value in zip(changed, before, strict=True):
+            tensor.detach().copy_(value)
+        return work
+
+    monkeypatch.setattr(steps, "record", rehearse_and_undo)
+    monkeypatch.setattr(steps, "Workspace", str)
+    states = []
+    for records in (False, True):
+        trainer = make_trainer(assorted, {"dropout": 0}, preset="fedcigar-paper")
+        trainer.stepper.records = records
+        for half in (ALL[:6], ALL[6:]) * 4:
+            trainer.train(half, proximal_mu=0.01)
+        states.append(trainer.state())
+    assert len(recordings) == 2
+    np.testing.assert_equal(*states)
 
 
 def test_what_is_shared(make_trainer, assorted):
