@@ -27,7 +27,7 @@ class FeatureSumsJob(BlendJob):
     def bound_features(self, inbox: Inbox) -> Outbox:
         """Agree on how to pack: whole, non-negative counts need far fewer bits than reals."""
         values = self._outgoing()
-        fractions, negatives = np.any(values % 1), np.any(values < 0)
+        fractions, negatives = bool(np.any(values % 1)), bool(np.any(values < 0))
         return Outbox(addend=bound_addend([_largest(values), fractions, negatives]))
 
     def sum_features(self, inbox: Inbox) -> Outbox:

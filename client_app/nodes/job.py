@@ -36,8 +36,9 @@ class NodesJob:
         self.classes = len(classes)
         self.adjacency = adjacency_matrix(data.edge_index, self.own + len(data.far_names))
         self.features = with_structure(setup.features, self.adjacency)
-        # The last entry is for the code -1, a blank.
-        self.labels = np.array([*map(classes.index, data.labels.values), -1])[data.labels.codes]
+        # A class that only test nodes have is unknown to the schema. The last entry is for blanks.
+        indices = [classes.index(name) if name in classes else -1 for name in data.labels.values]
+        self.labels = np.array([*indices, -1])[data.labels.codes]
         self.split = self._split_with_validation()
         self.architecture = settings.classifier.architecture()
         width = sum(part.shape[1] for part in self.features)
@@ -113,7 +114,7 @@ class NodesJob:
         return self.predictor().numpy(force=True)
 
     def _measure(self, probabilities: FloatArray) -> dict[str, Measure]:
-        metrics = {}
+        metrics: dict[str, Measure] = {}
         for split in (Split.VAL, Split.TEST):
             chosen = self.split == split
             metrics |= fit_measures(probabilities[chosen], self.labels[chosen], split.name.lower())

@@ -11,7 +11,8 @@ def fit_measures(probabilities: FloatArray, labels: IntArray, split: str) -> dic
     if not len(labels):
         return {}
     accuracy = np.mean(probabilities.argmax(axis=1) == labels)
-    loss = -np.log(probabilities[np.arange(len(labels)), labels] + 1e-12).mean()
+    of_label = np.where(labels < 0, 0, probabilities[np.arange(len(labels)), labels])
+    loss = -np.log(of_label + 1e-12).mean()
     return {
         "accuracy" if split == "test" else f"{split}_accuracy": _measure(accuracy, len(labels)),
         f"{split}_loss": _measure(loss, len(labels)),
