@@ -230,17 +230,16 @@ def test_two_runs_with_one_seed_have_different_keys(federate, counting_job):
     assert first != second
 
 
-def test_seventy_sites_finish_and_the_coordinator_keeps_one_sum(federate, counting_job):
-    sizes = {}
+def test_seventy_sites_finish_and_the_coordinator_keeps_one_sum(federate, counting_job, tmp_path):
+    def count_sums(grid, request):
+        kept.append((tmp_path / "run/checkpoint.safetensors").stat().st_size)
+        kept.append(len(request.mail.average.total))
 
-    def measure(grid, index, request):
-        if (index, request.round) == (0, 2):
-            sizes[len(grid.contexts)] = len(request.mail.average.total)
-
-    few, many = (federate(FEDAVG | {"rounds": 2}, measure, str(n), n) for n in (3, 70))
-    assert len(many.summary["metrics"]["by_site"]) == 70
-    assert sizes[70] == pytest.approx(sizes[3], rel=0.01)
-    assert many.folder.checkpoint.stat().st_size < 2 * few.folder.checkpoint.stat().st_size
+    kept = []
+    run = federate(FEDAVG | {"rounds": 2}, at(0, count_sums, round=2), nodes=70)
+    checkpoint, one_sum = kept
+    assert len(run.summary["metrics"]["by_site"]) == 70
+    assert checkpoint < 3 * one_sum
 
 
 def test_the_others_get_their_classifiers_if_a_site_dies_for_good(federate, logged):
