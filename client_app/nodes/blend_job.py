@@ -18,8 +18,9 @@ from client_app.nodes.job import NodesJob
 from client_app.nodes.model import NodesModel
 from fedcore.arrays import Arrays, FloatArray, under
 from fedcore.data.forms import GraphPart, Split
+from fedcore.errors import SettingsError
 from fedcore.nodes import scorer
-from fedcore.nodes.blend import LARGEST_TERM, Blend, blended
+from fedcore.nodes.blend import LARGEST_TERM, MOST_CLASSES, Blend, blended
 from fedcore.nodes.evidence import Clues, first_guess, gather
 from fedcore.seeds import derive_seed
 
@@ -40,6 +41,11 @@ class BlendJob(NodesJob, ABC):
         self.joined = False
 
     def count_columns(self, inbox: Inbox) -> Outbox:
+        if self.classes > MOST_CLASSES:
+            raise SettingsError(
+                f"The sites have {self.classes} classes, and the blend takes {MOST_CLASSES}. Merge "
+                "rare classes, or use neighbors=none, or classifier.blend=false on feature sums."
+            )
         addend = bound_addend([*scorer.column_counts(self.features), self.own])
         return Outbox(counts=self._take(inbox), addend=addend)
 
@@ -51,7 +57,7 @@ class BlendJob(NodesJob, ABC):
             seed = derive_seed(self.setup.settings.seed, "projection")
             *counts, nodes = owed(inbox.total)
             self.learned = {
-                "rarity": scorer.rarity(np.array(counts), nodes),
+                "rarity": scorer.rarity(np.array(counts), nodes, self.setup.federation["sites"]),
                 "projection": scorer.draw_projection(self.features.continuous.shape[1], seed),
             }
             shape = (len(self.examples), self.examples[0].rows.shape[1], self.classes)

@@ -14,6 +14,8 @@ STEP_LENGTHS = np.array([0, 0.125, 0.5, 1, 2])
 # How strongly the weights are pulled towards the first guess.
 PULL = 1.0
 MOST_EXAMPLES = 4096
+# The Hessian grows with the square of this.
+MOST_CLASSES = 256
 # No site's term is larger than this, since its examples and their evidence are bounded.
 LARGEST_TERM = 2.0**22
 

@@ -8,7 +8,7 @@ import torch
 from scipy.sparse import csr_array, diags_array, eye_array, hstack
 from torch import Tensor
 
-from fedcore.arrays import FloatArray
+from fedcore.arrays import FloatArray, IntArray
 from fedcore.data.forms import Encoded
 from fedcore.layers import SparseMatrix, normalized_adjacency
 from fedcore.nodes.attention import Neighborhoods
@@ -44,6 +44,15 @@ class Graph:
     def convolution(self) -> SparseMatrix:
         """Eq. 1: D^-1/2 (A + I) D^-1/2."""
         return SparseMatrix(normalized_adjacency(self.view.adjacency), self.device, symmetric=True)
+
+    def narrowed_to(self, rows: IntArray) -> "Graph":
+        """Return the part that one convolution reads, whose `convolution` yields only `rows`."""
+        x, adjacency, summed = self.view
+        convolution = normalized_adjacency(adjacency)[rows]
+        read = np.unique(convolution.indices)
+        part = Graph(View(x[read], adjacency[read][:, read], summed), self.heads, self.device)
+        part.convolution = SparseMatrix(convolution[:, read], self.device)
+        return part
 
     @cached_property
     def neighborhoods(self) -> Neighborhoods:

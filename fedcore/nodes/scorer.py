@@ -17,6 +17,8 @@ from fedcore.nodes.graph import divide_rows, side_by_side
 FOLDS = 2
 NO_FOLD = -1
 RANDOM_UNITS = 64
+# Lower counts are withheld, or another site could look up whether a guessed rare value occurs.
+FEWEST_COUNTED = 3
 LOCAL_STEPS = 15
 LEARNING_RATE = 12.0
 WEIGHT_DECAY = 1e-4
@@ -47,13 +49,15 @@ def draw_projection(columns: int, seed: int) -> FloatArray:
 
 
 def column_counts(features: Encoded) -> IntArray:
-    """Return how many of the site's nodes have each discrete feature."""
-    return np.bincount(features.discrete.indices, minlength=features.discrete.shape[1])
+    """Return how many of the site's nodes have each discrete feature, or 0 if very few do."""
+    counts = np.bincount(features.discrete.indices, minlength=features.discrete.shape[1])
+    return np.where(counts >= FEWEST_COUNTED, counts, 0)
 
 
-def rarity(counts: FloatArray, nodes: float) -> FloatArray:
+def rarity(counts: FloatArray, nodes: float, sites: int) -> FloatArray:
     """Return each discrete feature's inverse document frequency over the whole federation."""
-    return np.log1p(nodes / (counts + 1)).astype(np.float32)
+    # About one node a site goes uncounted.
+    return np.log1p(nodes / (counts + sites)).astype(np.float32)
 
 
 def scorer_inputs(features: Encoded, rarity: FloatArray, projection: FloatArray) -> csr_array:

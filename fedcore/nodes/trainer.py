@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from fedcore.adam import Adam
 from fedcore.arrays import FloatArray, IntArray
 from fedcore.nodes.architecture import Schedule
+from fedcore.nodes.classifier import Gcn
 from fedcore.nodes.graph import Graph
 from fedcore.recording import Workspace, record
 
@@ -37,6 +38,10 @@ class Trainer:
         schedule: Schedule,
         proximal_mu: float = 0,
     ) -> None:
+        if isinstance(network, Gcn) and graph.view.summed:
+            # Its only convolution is the last, so a step can skip all nodes far from a label.
+            rows = np.flatnonzero(targets.any(axis=1))
+            graph, targets = graph.narrowed_to(rows), targets[rows]
         self.network = network
         self.graph = graph
         self.targets = torch.as_tensor(targets, dtype=torch.float32, device=graph.device)

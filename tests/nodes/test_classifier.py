@@ -1,3 +1,4 @@
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -43,6 +44,19 @@ def test_the_gcn_is_the_textbook_formula():
     w1, b1, w2, b2 = (weight.detach().numpy() for weight in site.network.parameters())
     logits = norm @ np.maximum(norm @ WHOLE.indicators.toarray() @ w1 + b1, 0) @ w2 + b2
     np.testing.assert_allclose(site.predict(), torch.tensor(logits).softmax(1), atol=1e-5)
+
+
+def test_a_gcn_on_sums_learns_the_same_from_only_the_rows_near_labels():
+    site = TunedSite(WHOLE, replace(SMALL, network="gcn"), CPU, summed=True, sites=2, schedule=SGD)
+    whole = deepcopy(site.network)
+    optimizer = torch.optim.SGD(whole.parameters(), 0.1, weight_decay=SGD.weight_decay)
+    for _ in range(SGD.local_steps):
+        optimizer.zero_grad()
+        labels = torch.tensor(site.labels[site.trains])
+        torch.nn.functional.cross_entropy(whole(site.graph)[site.trains], labels).backward()
+        optimizer.step()
+    site.train()
+    np.testing.assert_allclose(flat_weights(site.network), flat_weights(whole), atol=1e-6)
 
 
 def test_sparse_features_stay_sparse():

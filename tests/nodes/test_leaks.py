@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
-from fedcore.data.forms import Categories, Split
+from fedcore.data.forms import Categories, Encoded, Split
 from fedcore.data.nodes_example import generate_graph
 from fedcore.data.partition import deal, random_split
 from fedcore.nodes.score_sums import Chains
-from fedcore.nodes.scorer import FOLDS
+from fedcore.nodes.scorer import FOLDS, column_counts
 
 CLASSES = 4
 
@@ -93,3 +94,8 @@ def test_changing_test_labels_changes_no_prediction(federate, neighbors):
     first, second = (federate(each, {"neighbors": neighbors}) for each in (parts, changed))
     assert all(a.equals(b) for a, b in zip(first.tables, second.tables, strict=True))
     assert first.metrics["accuracy"] > second.metrics["accuracy"] + 0.2
+
+
+def test_a_value_that_one_or_two_nodes_have_is_not_counted():
+    columns = csr_array(np.tri(4, dtype=np.float32))
+    assert list(column_counts(Encoded(columns, np.empty((4, 0))))) == [4, 3, 0, 0]

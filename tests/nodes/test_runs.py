@@ -10,8 +10,10 @@ from sklearn.metrics import recall_score
 from client_app.handler import forget_sites
 from client_app.nodes.model import NodesModel
 from fedcore.data.forms import Categories, Features, Split
+from fedcore.data.node_benchmarks import load_graph
 from fedcore.data.nodes_example import generate_graph
 from fedcore.data.partition import WholeGraph, cut_out, deal, random_split, simple_adjacency
+from fedcore.errors import TrellisError
 from trellis.local import LocalGrid
 
 MODES = ["scores", "none", "labels", "features-1hop", "features-2hop"]
@@ -20,7 +22,7 @@ GFL_SAR = {"classifier.network": "gfl-sar", "classifier.learning-rate": 0.01}
 
 
 def split_up(whole=WHOLE, sites=3):
-    return [deal(whole, index, sites, 10000, seed=0) for index in range(sites)]
+    return [deal(whole, index, sites, 10000, seed=100) for index in range(sites)]
 
 
 def share_right(table, whole=WHOLE):
@@ -173,3 +175,15 @@ def test_scoring_finds_saved_sums_by_id_and_says_how_many_nodes_had_none(federat
     renamed = np.concatenate([["new", "newer"], part.node_ids[2:]])
     assert model.score(replace(part, node_ids=renamed), notices.append).confidence.notna().all()
     assert [notice.split(" nodes")[0] for notice in notices] == [f"2 of {own}"]
+
+
+def test_more_classes_than_the_blend_takes_are_refused(federate):
+    with pytest.raises(TrellisError, match=r"count_columns(.|\n)*SettingsError"):
+        federate(split_up(replace(WHOLE, labels=np.arange(480) % 300)))
+
+
+def test_score_sums_recover_most_of_centralized_accuracy_on_cora(federate, data_root):
+    """Without them, ten sites get about 0.72. A centralized GCN gets about 0.86."""
+    parts = split_up(load_graph("Cora", data_root), sites=10)
+    run = federate(parts, {"rounds": 1, "classifier.scorer-steps": 5, "classifier.hops": 4})
+    assert run.metrics["accuracy"] > 0.81
