@@ -22,7 +22,7 @@ from fedcore.anomaly.denoiser import (
     denoising_round,
     untrained_weights,
 )
-from fedcore.anomaly.detector import Detector, Evidence, Observed, Roles, evidence_weights
+from fedcore.anomaly.detector import DENOISER, Detector, Evidence, Observed, Roles, evidence_weights
 from fedcore.anomaly.network import Network
 from fedcore.anomaly.profile import Profile
 from fedcore.anomaly.reasons import Census, node_kinds
@@ -65,14 +65,16 @@ class AnomalyJob:
         schedule = settings.network.schedule()
         self.trainer = Trainer(network, self.graphs, schedule, setup.device, structure_only=fedstar)
 
-        self.denoiser = untrained_weights()
-        shares_all = settings.strategy not in ("alone", "fedstar")
-        self.sends_denoiser = settings.detector.uses_denoiser and shares_all
-        # Others' graphs say nothing of ours unless their features mean the same. A site that is
-        # alone with its schema hands the denoiser back as it came.
+        # Others' graphs say nothing of ours unless their features mean the same.
         gain = min(setup.schema_peers, setup.federation["train"] / trains.sum())
-        self.learns_denoiser = self.sends_denoiser and gain > 1
         self.evidence_weights = evidence_weights(gain)
+        self.denoiser = untrained_weights()
+        shares_all = settings.strategy not in ("alone", "fedstar") and setup.federation["sites"] > 2
+        self.sends_denoiser = settings.detector.uses_denoiser and shares_all
+        # Two peers have too little to gain, and hand the denoiser back as it came. Among more,
+        # a large site still teaches it for the sake of the small ones.
+        self.teaches_denoiser = self.sends_denoiser and setup.schema_peers > 2
+        self.uses_denoiser = self.teaches_denoiser and self.evidence_weights[DENOISER] > 0
 
     def train(self, inbox: Inbox) -> Outbox:
         """Measure the group's last average, and train on from it."""
@@ -81,7 +83,7 @@ class AnomalyJob:
         taught = np.flatnonzero(self.roles.taught)
         proximal_mu = self.settings.proximal_mu if self.settings.strategy == "fedprox" else 0
         metrics["loss"] = Measure(self.trainer.train(taught, proximal_mu))
-        if self.learns_denoiser:
+        if self.teaches_denoiser:
             self._train_denoiser(taught, inbox.round)
         embedding = None
         if inbox.wants_embedding:
@@ -119,7 +121,7 @@ class AnomalyJob:
             network=self.trainer.network,
             feature_width=self.graphs.feature_width,
             profile=profile,
-            denoiser=self.denoiser if self.learns_denoiser else None,
+            denoiser=self.denoiser if self.uses_denoiser else None,
             detector=Detector.fit(observed, self.evidence_weights),
             census=Census.of(kinds, np.repeat(trains, self.graphs.sizes)),
             device=setup.device,
@@ -183,7 +185,7 @@ class AnomalyJob:
         settings, evaluation, denoising = self.settings.detector, None, None
         if settings.uses_network:
             evaluation = self.trainer.evaluate(chosen, keep=keep)
-        if self.learns_denoiser:
+        if self.uses_denoiser:
             denoising = denoising_errors(self.denoiser, self._denoiser_inputs[chosen])
         roles = Roles(self.roles.trains[chosen], self.roles.taught[chosen])
         return observe(settings, roles, novelty, evaluation, denoising), evaluation

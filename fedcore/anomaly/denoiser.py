@@ -12,7 +12,7 @@ from fedcore.anomaly.views import VIEWS, Views
 from fedcore.arrays import FloatArray
 
 # The views that it reads, and how loudly.
-INPUTS = {"size": 0.3, "degrees": 1.0, "patterns": 1.0, "attributes": 0.5}
+INPUTS = {"size": 0.3, "degrees": 1.0, "walks": 0.4, "patterns": 1.0, "attributes": 0.5}
 WIDTH = sum(VIEWS[name].width for name in INPUTS)
 SUMMARY = 16
 STEPS = 5
@@ -21,7 +21,7 @@ LEARNING_RATE = 0.5
 MOMENTUM = 0.9
 # The length of the noise, beside an input's length of 1. It limits what is learned of any single
 # graph, and takes the updates out of the span of a site's graphs, which would give them away.
-NOISE = 1.5
+NOISE = 1.6
 
 
 def denoiser_inputs(views: Views) -> FloatArray:

@@ -13,7 +13,7 @@ from fedcore.arrays import BoolArray, FloatArray
 
 DENOISER, RECONSTRUCTION, RAW = "denoiser", "reconstruction", "raw"
 RECONSTRUCTION_WEIGHT = 0.75
-DENOISER_WEIGHT = 3.5
+DENOISER_WEIGHT = 6
 # Errors count only if this many held-out graphs show what they are usually like.
 FEWEST_HELD_OUT = 4
 
@@ -22,11 +22,12 @@ Evidence = dict[str, FloatArray]
 
 
 def evidence_weights(federation_gain: float) -> dict[str, float]:
-    """Return each kind's weight in the score, at a site whose denoiser has learned from
-    `federation_gain` times its own graphs. What it learned from those, the profile knows better.
+    """Return each kind's weight in the score, at a site whose federation has `federation_gain`
+    times its graphs. The denoiser trains on half of them, so it counts once that half outnumbers
+    the site's own graphs, which the profile knows better.
     """
     return {name: view.weight for name, view in VIEWS.items()} | {
-        DENOISER: DENOISER_WEIGHT * math.log10(min(federation_gain, 20)),
+        DENOISER: DENOISER_WEIGHT * math.log10(min(max(federation_gain / 2, 1), 10)),
         RECONSTRUCTION: RECONSTRUCTION_WEIGHT,
         RAW: 1,
     }

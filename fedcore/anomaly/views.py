@@ -24,14 +24,14 @@ class View(NamedTuple):
 
 
 VIEWS = {
-    "size": View(width=128, ridge=2, weight=2),
+    "size": View(width=128, ridge=1, weight=2),
     "density": View(width=32, ridge=0.3, weight=0.5),
-    "degrees": View(width=32, ridge=0.1, weight=0.75),
-    "walks": View(width=256, ridge=0.01, weight=2),
+    "degrees": View(width=32, ridge=0.1, weight=0.5),
+    "walks": View(width=256, ridge=0.01, weight=2.5),
     "labels": View(width=128, ridge=10, weight=1.25),
     "rare_labels": View(width=256, ridge=0.3, weight=1.5, slack=4),
     "patterns": View(width=512, ridge=0.01, weight=1.5),
-    "pattern_counts": View(width=512, ridge=0.1, weight=1.5),
+    "pattern_counts": View(width=512, ridge=0.1, weight=2),
     "attributes": View(width=256, ridge=0.01, weight=1.5),
     "extremes": View(width=65, ridge=0.01, weight=3, slack=3),
 }

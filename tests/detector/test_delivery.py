@@ -65,7 +65,7 @@ def test_a_saved_model_reproduces_the_run_on_graphs_that_did_not_train(example):
 )
 def test_each_kind_of_detector_is_saved_whole(run, trees, keys, kinds):
     new = trees(5, seed=9, split="test")
-    done = run({name: new + trees(25, ord(name), split="train") for name in "ab"}, **keys)
+    done = run({name: new + trees(25, ord(name), split="train") for name in "abc"}, **keys)
     table = done.tables["a"]
     telling = {"size", "patterns", "reconstruction", "denoiser"}
     assert {kind for kind in telling if f"z_{kind}" in table} == kinds
@@ -120,6 +120,17 @@ def test_labels_of_graphs_that_do_not_train_change_no_score(run, trees):
     pd.testing.assert_frame_equal(scores(0), scores(1))
 
 
+def test_a_site_with_other_columns_keeps_to_its_own_graphs(run, trees):
+    narrow = trees(25, seed=4)
+    for graph in narrow:
+        graph.x = graph.x[:, :3]
+    sites = {name: trees(25, ord(name)) for name in "abc"} | {"d": narrow}
+    shared, local = run(sites, profile="shared").tables, run(sites).tables
+    assert "z_denoiser" in shared["a"]
+    assert "z_denoiser" not in shared["d"]
+    pd.testing.assert_frame_equal(shared["d"], local["d"])
+
+
 @pytest.mark.parametrize("graphs", [1, 2, 9])
 def test_too_few_graphs_are_told_the_smallest_rate(run, trees, graphs):
     done = run({"a": trees(graphs, seed=1), "b": trees(19, seed=2)})
@@ -158,6 +169,7 @@ def test_graphs_that_another_site_knows_are_less_unusual(run, trees, keys, colum
     sites = {
         "a": known + unknown + trees(30, seed=1, split="train"),
         "b": trees(8, seed=7, split="train") * 4,
+        "c": trees(8, seed=7, split="train") * 4,
     }
     table = run(sites, rounds=8, **keys).tables["a"]
     strengths = table[column][[str(graph) for graph in range(16)]].to_numpy()
