@@ -23,14 +23,17 @@ SIZES = {
 
 def main(device: torch.device) -> None:
     """Eager execution comes first, so that its figures are there even if recording fails."""
+    differences = []
     for eager in (True, False):
         print(f"\n### {'Eager' if eager else 'Recorded, as in a run'}\n")
-        compare_with_cpu(device, eager)
+        differences += compare_with_cpu(device, eager)
         check_no_waiting(device, eager)
         time_rounds(device, eager)
+    if not np.max(differences) < TOLERANCE:
+        raise AssertionError(f"A difference is above {TOLERANCE}.")
 
 
-def compare_with_cpu(device: torch.device, eager: bool) -> None:
+def compare_with_cpu(device: torch.device, eager: bool) -> list[float]:
     """Dropout is off, because its random draws differ between devices."""
     print("| Network | Quantity | Relative difference from the CPU |\n|---|---|---|")
     whole, steady = generate_graph(0), replace(PAPER, dropout=0)
@@ -49,8 +52,7 @@ def compare_with_cpu(device: torch.device, eager: bool) -> None:
         for quantity, values in expected.items():
             differences.append(np.linalg.norm(found[quantity] - values) / np.linalg.norm(values))
             print(f"| {name} | {quantity} | {differences[-1]:.1e} |")
-    if not np.max(differences) < TOLERANCE:
-        raise AssertionError(f"A difference is above {TOLERANCE}.")
+    return differences
 
 
 def check_no_waiting(device: torch.device, eager: bool) -> None:
