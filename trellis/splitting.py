@@ -36,7 +36,8 @@ def split(folder: Path | str, sites: int, out: Path | str, seed: int = 0) -> lis
         raise DataError(f"{printable(str(out))} is not empty. Name a new folder for the sites.")
     source = Folder(Path(folder)).open()
     data = build(source).data
-    outline = Outline.of(data)
+    classes = list(data.labels.values) if isinstance(data, GraphPart) else []
+    outline = Outline.of(data).model_copy(update={"classes": classes})
     agree(outline, [])  # all the data is here, so a single class is an error
     names = [f"site-{index:0{len(str(sites - 1))}}" for index in range(sites)]
     if isinstance(data, GraphSet):

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array, hstack
 
 from fedcore.arrays import FloatArray
 from fedcore.data.encoding import Scale, hash_categories, hash_sparse, stack_flags
-from fedcore.data.forms import Categories, Encoded, Features, GraphPart, SiteData
+from fedcore.data.forms import Categories, Encoded, Features, GraphPart, SiteData, Split
 from fedcore.data.problems import listed
 from fedcore.errors import SchemaError
 
@@ -70,7 +70,7 @@ class Outline(Layout):
             columns=dict(sorted(columns.items())),
             sparse_buckets=_buckets_for(len(sparse.names), MAX_SPARSE_BUCKETS) if sparse else 0,
             indicators=_indicator_width(features),
-            classes=sorted(data.labels.values) if isinstance(data, GraphPart) else [],
+            classes=_taught_classes(data) if isinstance(data, GraphPart) else [],
         )
 
 
@@ -173,6 +173,12 @@ def describe_difference(own: Outline, other: Outline) -> str:
     return " ".join(causes)
 
 
+def _taught_classes(data: GraphPart) -> list[str]:
+    """Test labels shape no model, so a class that only test nodes have stays at the site."""
+    codes = data.labels.codes[np.isin(data.split, [Split.TRAIN, Split.VAL])]
+    return sorted(data.labels.values[np.unique(codes)])
+
+
 def _shape(outline: Outline) -> tuple[set[str], bool, int]:
     return set(outline.columns), bool(outline.sparse_buckets), outline.indicators
 
@@ -188,7 +194,7 @@ def _agree_on_classes(outlines: list[Outline]) -> list[str]:
     if len(classes) < 2:
         held = f"only the class {listed(classes)}" if classes else "no label"
         raise SchemaError(
-            f"The label columns of all sites together hold {held}. "
+            f"The train and val nodes of all sites together have {held}. "
             "Label nodes of at least two classes."
         )
     spellings = defaultdict(list)

@@ -134,6 +134,7 @@ def banks(folder, tmp_path_factory):
         if labelled:
             nodes["label"] = np.where(fraud, "fraud", "fine")
             nodes["split"] = np.resize(["train", "val", "test"], size)
+            nodes.loc[29, "label"] = "only tested"
         edges = [(ids[s], ids[t]) for s, t in path_edges(size)] + cross
         links = pd.DataFrame(edges, columns=["source", "target"]).to_csv(index=False)
         return folder(nodes=nodes.to_csv(index=False), edges=links, name=name)
@@ -170,3 +171,8 @@ def test_a_rare_class_gets_its_own_recall_and_average_precision(banks):
     ]
     assert banks.metrics["recall_1"] == pytest.approx(np.mean(found))
     assert 0 < banks.metrics["average_precision_1"] <= 1
+
+
+def test_a_class_that_only_test_nodes_have_counts_as_wrong(banks):
+    assert "recall_2" not in banks.metrics
+    assert banks.metrics["by_site"]["clean"]["accuracy"] == pytest.approx(9 / 10)

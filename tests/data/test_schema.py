@@ -120,11 +120,12 @@ def test_a_site_with_other_columns_gets_its_own_schema_and_the_cause(odd, cause)
         first.encode(odd.features)
 
 
-def test_classes_are_those_of_all_sites():
+def test_classes_are_those_that_any_site_learns_from():
     def part(*classes):
-        none = np.empty(0, int)
-        labels = Categories(none, np.array(classes, object))
-        return GraphPart(none, none, none, np.empty((2, 0)), Features(0), none, labels)
+        ids = np.arange(len(classes) + 1)
+        labels = Categories(ids, np.array([*classes, "only tested"], object))
+        split = np.array([Split.TRAIN] * len(classes) + [Split.TEST])
+        return GraphPart(ids, ids, ids[:0], np.empty((2, 0)), Features(len(ids)), split, labels)
 
     assert [s.classes for s in schemas(part("b"), part(), part("a"))] == [["a", "b"]] * 3
     with pytest.raises(SchemaError, match="only the class 'a'"):
