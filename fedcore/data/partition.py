@@ -70,7 +70,7 @@ def cut_out(graph: WholeGraph, own: IntArray, split: IntArray) -> GraphPart:
     known = simple_adjacency(np.stack([touching.row, local[touching.col]]), len(own) + len(far))
     known.sort_indices()
 
-    columns = np.empty(0) if graph.numeric is None else graph.numeric[own].T
+    columns = np.empty((0, len(own))) if graph.numeric is None else graph.numeric[own].T
     present, codes = np.unique(graph.labels[own], return_inverse=True)
     ids = own.astype(str).astype(object)
     return GraphPart(
