@@ -44,9 +44,12 @@ class Program:
         return self.log.read_text()
 
     def look(self):
+        children = []
         with contextlib.suppress(psutil.Error):
-            for child in self.process.children(recursive=True):
-                self.family.add(child)
+            children = self.process.children(recursive=True)
+        self.family.update(children)
+        for child in children:
+            with contextlib.suppress(psutil.Error):  # it may just have ended
                 if (folder := Path(child.cwd())).name.startswith("trellis-"):
                     self.scratch.add(folder)
 
