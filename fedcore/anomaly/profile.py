@@ -25,10 +25,11 @@ class Profile:
     @classmethod
     def of(cls, views: Views, members: BoolArray) -> Self:
         """Return the profile of the graphs that are `members`."""
-        grams = {name: np.zeros((VIEWS[name].width,) * 2) for name in views}
-        for name, gram in grams.items():
-            for part in _parts(views[name][members]):
-                gram += part.T @ part
+        grams: dict[str, FloatArray] = {}
+        for name, rows in views.items():
+            grams[name] = np.zeros((rows.shape[1],) * 2)
+            for part in _parts(rows[members]):
+                grams[name] += part.T @ part
         return cls(grams)
 
     def novelty(self, views: Views, members: BoolArray) -> dict[str, FloatArray]:

@@ -125,7 +125,8 @@ def _label_totals(graphs: Graphs, discrete: csr_array, width: int) -> FloatArray
     """Add up each discrete feature within each graph, folded into [graphs, width]."""
     entries = discrete.tocoo()
     places = _owners(graphs)[entries.row] * width + entries.col % width
-    return np.bincount(places, np.abs(entries.data), len(graphs.sizes) * width).reshape(-1, width)
+    totals = np.bincount(places, np.abs(entries.data), len(graphs.sizes) * width)
+    return totals.astype(np.float32).reshape(-1, width)
 
 
 def _extremes(graphs: Graphs, continuous: FloatArray) -> FloatArray:
