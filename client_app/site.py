@@ -102,6 +102,7 @@ class Site:
             return OwnPost()
         self.agreement.check_key(str(request.fingerprint))
         data, vault = self.source.data, self.agreement.vault
-        routed = isinstance(data, GraphPart) and self.settings.neighbors != "none"
-        sums = NeighborSums(data, self.settings, self.shelf, vault) if routed else None
+        sums = None
+        if isinstance(data, GraphPart) and self.settings.neighbors != "none":
+            sums = NeighborSums(data, self.settings, self.shelf, vault)
         return SealedPost(vault, sums, self.log.warning)

@@ -1,6 +1,9 @@
 """Which settings disclose more than the defaults, and so need a site's consent."""
 
-from fedcore.settings import Settings
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # `trellis check` reads RISKS, and starts sooner without the settings model
+    from fedcore.settings import Settings
 
 RISKS = {
     "features": "other sites can solve the sums for the feature rows of this site's nodes",
@@ -10,7 +13,7 @@ RISKS = {
 }
 
 
-def consents_needed(settings: Settings) -> dict[str, str]:
+def consents_needed(settings: "Settings") -> dict[str, str]:
     """Map each word that `site.yaml` must list under `allow:` to the setting that needs it."""
     needed = {}
     if settings.task == "nodes" and settings.neighbors.startswith("features"):

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from fedcore.clustering.window import ClusterWindow
 from fedcore.settings import Settings
 
 
@@ -37,6 +36,8 @@ class Clusters(Everyone):
     """FedCIGAR's sliding-window clusters (Section 3.3)."""
 
     def __init__(self, sites: list[str], settings: Settings, state: str | None) -> None:
+        from fedcore.clustering.window import ClusterWindow  # scikit-learn is slow to import
+
         self.window = (
             ClusterWindow.model_validate_json(state)
             if state

@@ -38,6 +38,7 @@ class Roster:
         self.asked: dict[str, int] = {}  # message id -> node
         self.greeted: dict[str, int] = {}
         self.resting: dict[int, float] = {}  # node -> when it may be greeted again
+        self.registered: dict[int, str] = {}  # the name that a node's key was registered under
         self.reported: set[int] = set()
 
     def message(self, node: int, request: Request) -> Message:
@@ -57,9 +58,10 @@ class Roster:
 
     def greet_strangers(self, hello: Request) -> None:
         known = {*self.nodes.values(), *self.greeted.values()}
+        self.registered = {node.node_id: node.name for node in self.grid.get_nodes()}
         strangers = [
             node
-            for node in sorted(self.grid.get_node_ids())
+            for node in sorted(self.registered)
             if node not in known and self.resting.get(node, 0) <= time.monotonic()
         ]
         self.greeted |= self._push([self.message(node, hello) for node in strangers])
@@ -76,10 +78,7 @@ class Roster:
             replied_to = message.metadata.reply_to_message_id
             if (node := self.greeted.pop(replied_to, None)) is not None:
                 self.resting[node] = time.monotonic() + GREET_AGAIN_SECONDS
-                if message.has_error():
-                    self._report_once(node, message.error.code)
-                else:
-                    self.admit(node, read_reply(message))
+                self._check_hello(node, message)
             elif (node := self.asked.pop(replied_to, None)) is not None:
                 if message.has_error():
                     self.forget(node)
@@ -103,10 +102,20 @@ class Roster:
         self.asked = {key: found for key, found in self.asked.items() if found != node}
         self.resting.pop(node, None)
 
-    def _report_once(self, node: int, code: int) -> None:
+    def _check_hello(self, node: int, message: Message) -> None:
+        if message.has_error():
+            self._report_once(node, f"failed with Flower's error {message.error.code}. See its log")
+            return
+        reply, registered = read_reply(message), self.registered.get(node)
+        if registered and reply.site not in (None, registered):
+            self._report_once(node, f"has the key of {registered}, but calls itself {reply.site}")
+        else:
+            self.admit(node, reply)
+
+    def _report_once(self, node: int, problem: str) -> None:
         if node not in self.reported:
             self.reported.add(node)
-            log.warning("SuperNode %d failed with Flower's error %d. See its log.", node, code)
+            log.warning("SuperNode %d %s.", node, problem)
 
     def _push(self, messages: list[Message]) -> dict[str, int]:
         """Return the messages that Flower took. It refuses those for a node that has gone."""

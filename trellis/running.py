@@ -138,7 +138,8 @@ def _simulate(settings: Settings, named: Mapping[str, Any], engine: str) -> None
 def _read_all(settings: Settings, named: Mapping[str, Any]) -> list[Source]:
     """Check every site's data before anything starts, and report all problems at once."""
     sources, problems = [], []
-    given = list(named.items()) or [(None, path) for path in settings.site_dirs]
+    given: list[tuple[str | None, Any]] = [(None, path) for path in settings.site_dirs]
+    given += named.items()
     wait = Wait("Reading")
     for index, (name, data) in enumerate(given):
         wait.show_progress([f"{len(given) - index} of {len(given)} sites"])
@@ -173,9 +174,9 @@ def _task_of(data: Any) -> str:
         from fedcore.data.folder import infer_task
 
         return infer_task(Path(data))
-    from torch_geometric.data import Batch, Data
+    from fedcore.data.pyg import task_of
 
-    return "nodes" if isinstance(data, Data) and not isinstance(data, Batch) else "anomaly"
+    return task_of(data)
 
 
 def _absolute(path: Folder) -> str:

@@ -6,13 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from pandas import DataFrame
-from torch_geometric.data import Batch, Data
 
 from client_app.anomaly import model as anomaly
 from client_app.nodes import model as nodes
 from fedcore import storage
 from fedcore.data.folder import read_for_scoring
-from fedcore.data.pyg import from_pyg
 from fedcore.data.writing import write_table
 from fedcore.device import choose_device
 from fedcore.errors import DataError, SettingsError
@@ -37,10 +35,11 @@ class Model:
                 log.info("%s", notice)
             data = folder.data
         else:
-            one = isinstance(data, Data) and not isinstance(data, Batch)
-            if self.task == "nodes" and not one:
+            from fedcore.data.pyg import from_pyg, task_of  # PyG takes seconds to import
+
+            if (self.task, task_of(data)) == ("nodes", "anomaly"):
                 raise DataError("This model classifies the nodes of one PyG `Data` object.")
-            data = from_pyg([data] if one and self.task == "anomaly" else data)
+            data = from_pyg(data if self.task == task_of(data) else [data])
         return self._model.score(data, warn=log.warning)
 
 

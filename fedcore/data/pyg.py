@@ -17,6 +17,11 @@ _MASKS = {"train_mask": Split.TRAIN, "val_mask": Split.VAL, "test_mask": Split.T
 _GRAPH_SPLITS = {"train": Split.TRAIN, "test": Split.TEST}
 
 
+def task_of(objects: object) -> str:
+    """One graph is for `nodes`, and many are for `anomaly`."""
+    return "nodes" if isinstance(objects, Data) and not isinstance(objects, Batch) else "anomaly"
+
+
 def from_pyg(objects: Data | Iterable[Data], *, to_train: bool = False) -> SiteData:
     """Read many graphs as data for `anomaly`, or one `Data` as a site's part for `nodes`.
 

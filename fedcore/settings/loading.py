@@ -88,7 +88,7 @@ def _parse_yaml(text: str | bytes, origin: str) -> Any:
 
 
 def flatten(keys: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in keys.items():
         if isinstance(value, Mapping):
             flat |= flatten(value, f"{prefix}{key}.")

@@ -6,6 +6,7 @@ import sys
 import pandas as pd
 import pytest
 import torch
+from flwr.proto.node_pb2 import NodeInfo
 from torch_geometric.data import Data
 from torch_geometric.utils import erdos_renyi_graph
 
@@ -165,3 +166,15 @@ def test_a_file_of_another_version_or_kind_is_refused(tmp_path):
         load(tmp_path / "file", Format("model", 1))
     with pytest.raises(StorageError, match="not a Trellis checkpoint"):
         load(tmp_path / "file", Format("checkpoint", 2))
+
+
+def test_a_site_cannot_take_a_name_that_its_key_is_not_registered_under(labs, tmp_path, logged):
+    class Registered(LocalGrid):
+        def get_nodes(self):
+            return [NodeInfo(node_id=node, name="south") for node in self.get_node_ids()]
+
+    grid = Registered([{"data": str(labs[0]), "out": str(tmp_path)}])
+    keys = {"site-names": ["north"], "deadline": 1, "out": str(tmp_path / "run")}
+    with pytest.raises(RunError, match="for north"):
+        run_locally(resolve(QUICK | keys), grid)
+    assert "has the key of south, but calls itself north" in logged.text
