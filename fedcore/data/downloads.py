@@ -16,7 +16,7 @@ def fetching(name: str, raw: Path, files: str) -> Iterator[None]:
     """Let one process at a time load `name`, whose `files` PyG keeps in the folder `raw`."""
     try:
         raw.parent.mkdir(parents=True, exist_ok=True)
-        # PyG reports its progress on stderr, which would end up in the run's log.
+        # PyG prints progress and warnings on stderr, which would end up in the run's log.
         with FileLock(raw.parent / ".lock"), redirect_stderr(io.StringIO()):
             yield
     except (OSError, aiohttp.ClientError) as error:

@@ -75,10 +75,10 @@ def load_site(
 @lru_cache(maxsize=2)
 def load_graph(name: str, root: Path) -> WholeGraph:
     """Return a whole benchmark. One without features becomes its largest component."""
-    from torch_geometric import datasets
-
     loader, subset, files = SOURCES[name]
     with fetching(name, root / loader / subset / "raw", files):
+        from torch_geometric import datasets
+
         data = getattr(datasets, loader)(str(root / loader), *filter(None, [subset]))[0]
     labels = data.y.numpy()
     adjacency = simple_adjacency(data.edge_index.numpy(), len(labels))

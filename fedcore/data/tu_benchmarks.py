@@ -97,10 +97,10 @@ def load_site(
 @lru_cache(maxsize=len(SETS))
 def load_collection(name: str, root: Path) -> Collection:
     """Load one of `SETS` with PyG, which downloads it if it is missing."""
-    from torch_geometric.datasets import TUDataset
-
     folder = root / "TUDataset"
     with fetching(name, folder / name / "raw", f"the .txt files of {name}.zip from {SOURCE}"):
+        from torch_geometric.datasets import TUDataset
+
         dataset = TUDataset(str(folder), name, use_node_attr=True)
     # Taking the graphs out one by one would cost more than all the rest.
     data, slices = dataset._data, dataset.slices

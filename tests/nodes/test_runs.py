@@ -178,8 +178,11 @@ def test_scoring_finds_saved_sums_by_id_and_says_how_many_nodes_had_none(federat
 
 
 def test_more_classes_than_the_blend_takes_are_refused(federate):
+    parts = split_up(replace(WHOLE, labels=np.arange(480) % 300))
+    # A class that only test nodes have does not count.
+    trained = [replace(part, split=np.full_like(part.split, Split.TRAIN)) for part in parts]
     with pytest.raises(TrellisError, match=r"count_columns(.|\n)*SettingsError"):
-        federate(split_up(replace(WHOLE, labels=np.arange(480) % 300)))
+        federate(trained)
 
 
 def test_score_sums_recover_most_of_centralized_accuracy_on_cora(federate, data_root):
