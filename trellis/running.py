@@ -10,13 +10,13 @@ from typing import Any, Literal
 
 from client_app.source import Source, read_source
 from fedcore.data.benchmarks import count_sites
-from fedcore.data.problems import counted
 from fedcore.data.site_names import name_problem
 from fedcore.errors import DataError, PolicyError, RunError, SettingsError
 from fedcore.log import log, log_to_console
 from fedcore.settings import Settings, resolve
 from server_app.clock import Wait
 from server_app.run_folder import RunFolder, new_run_id
+from server_app.wording import list_names
 
 Folder = str | PathLike[str]
 
@@ -149,8 +149,8 @@ def _read_all(settings: Settings, named: Mapping[str, Any]) -> list[Source]:
             problems.append(error)
     if problems:
         raise type(problems[0])("\n".join(map(str, problems)))
-    for notice, uses in Counter(notice for each in sources for notice in each.notices).items():
-        log.info("At %s: %s", counted(uses, "site"), notice)
+    for notice in dict.fromkeys(notice for source in sources for notice in source.notices):
+        log.info("%s: %s", list_names(s.name for s in sources if notice in s.notices), notice)
     for name, uses in Counter(source.name for source in sources).items():
         if uses > 1:
             raise SettingsError(f"{uses} sites are called {name}. Rename their folders.")
