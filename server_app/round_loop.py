@@ -59,7 +59,8 @@ class RoundLoop(Strategy):
     ) -> list[Message]:
         """Address the open exchange to the connected sites that have not been asked yet."""
         exchange, awaited = self.exchange, self.roster.awaited()
-        sites = [site for site in self._missing() if site in self.roster.nodes.keys() - awaited]
+        idle = self.roster.nodes.keys() - awaited
+        sites = [site for site in self._missing() if site in idle]
         if exchange.step.name == Opening.KEY:  # one site at a time, until one has made it
             sites = [] if awaited else sites[:1]
         request = self.reception.request(exchange.step.name)
