@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from fedcore.arrays import FloatArray, IntArray
 from fedcore.errors import OutOfRangeError
 from fedcore.secure.ckks import MAX_TERMS
-from fedcore.secure.packing import Range
+from fedcore.secure.packing import Packing, Range
 from fedcore.secure.sums import Vault
 
 WEIGHT_LIMIT = 16
-_WEIGHT_TOTAL = Range(-(2**20) + 1, 2**20 - 1)  # two lanes a slot
+_WEIGHTS = Packing(Range(-(2**20) + 1, 2**20 - 1))  # two lanes a slot
 # Rounding adds up to half a step for each term.
-WEIGHT_STEP = WEIGHT_LIMIT / (_WEIGHT_TOTAL.high - MAX_TERMS // 2)
+WEIGHT_STEP = WEIGHT_LIMIT / (_WEIGHTS.total.high - MAX_TERMS // 2)
 
 # Wider totals travel as two words a value, and this range marks a blob as one of those.
 _TWO_WORDS = Range(-(2**40), 2**40)
@@ -43,16 +43,24 @@ def seal_share(vault: Vault, weights: FloatArray, share: float) -> bytes:
     if not 0 <= share <= 1:
         raise OutOfRangeError(f"A site's share must lie between 0 and 1, and is {share}.")
     Range(-WEIGHT_LIMIT, WEIGHT_LIMIT).check(weights)
-    steps = np.multiply(weights, share / WEIGHT_STEP, dtype=np.float64)
-    most = round(WEIGHT_LIMIT * (share / WEIGHT_STEP))
-    return vault.seal(np.rint(steps, out=steps).astype(np.int64), _WEIGHT_TOTAL, Range(-most, most))
+
+    def pack(block: FloatArray) -> IntArray:
+        steps = np.multiply(block, share / WEIGHT_STEP, dtype=np.float64)
+        return _WEIGHTS.pack(np.rint(steps, out=steps).astype(np.int64))
+
+    # Block by block, because whole copies in 64 bits would push SEAL's tables out of the cache.
+    return vault.seal_blocks(enumerate(map(pack, _WEIGHTS.cut(weights))), weights.size, _WEIGHTS)
 
 
 def open_average(vault: Vault, blob: bytes, shares_present: float) -> NDArray[np.float32]:
     """Return the weighted average of the sites whose shares add up to `shares_present`."""
     if not shares_present > 0:
         raise OutOfRangeError("The sites in this average hold no training data.")
-    average = (vault.open(blob) * (WEIGHT_STEP / shares_present)).astype(np.float32)
+    sealed = vault.read(blob)
+    average = np.zeros(sealed.header.length, np.float32)
+    pieces = sealed.header.packing.cut(average)
+    for number, block in vault.open_blocks(sealed):
+        np.multiply(block, WEIGHT_STEP / shares_present, out=pieces[number])
     # Rounding may carry a weight at the limit just past it, where it could not be sealed again.
     return np.clip(average, -WEIGHT_LIMIT, WEIGHT_LIMIT, out=average)
 

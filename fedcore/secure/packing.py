@@ -6,8 +6,10 @@ lanes can be told apart again as long as each total stays within a range of `bas
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedcore.arrays import FloatArray, IntArray
 from fedcore.errors import OutOfRangeError
@@ -76,6 +78,11 @@ class Packing:
 
     def count_blocks(self, length: int) -> int:
         return -(-length // self.capacity)
+
+    def cut(self, values: NDArray[Any]) -> list[NDArray[Any]]:
+        """Return a view of each ciphertext's values."""
+        flat = values.ravel()
+        return [flat[at : at + self.capacity] for at in range(0, len(flat), self.capacity)]
 
     def check_allotment(self, own: Range) -> None:
         """Refuse a site's range if that site alone could overflow the sum."""

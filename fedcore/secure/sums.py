@@ -37,9 +37,8 @@ class Vault:
         packing = Packing.of(total)
         packing.check_allotment(own)
         own.check(values)
-        flat = values.astype(np.int64, casting="same_kind", copy=False).ravel()
-        blocks = (flat[at : at + packing.capacity] for at in range(0, len(flat), packing.capacity))
-        return self.seal_blocks(enumerate(map(packing.pack, blocks)), len(flat), packing)
+        blocks = packing.cut(values.astype(np.int64, casting="same_kind", copy=False))
+        return self.seal_blocks(enumerate(map(packing.pack, blocks)), values.size, packing)
 
     def open(self, blob: bytes) -> IntArray:
         """Return the values of a term or a total."""
@@ -50,8 +49,9 @@ class Vault:
 
     def open_sealed(self, sealed: Sealed) -> IntArray:
         values = np.zeros(sealed.header.length, np.int64)
+        pieces = sealed.header.packing.cut(values)
         for number, block in self.open_blocks(sealed):
-            values[number * sealed.header.packing.capacity :][: len(block)] = block
+            pieces[number][:] = block
         return values
 
     def seal_blocks(
