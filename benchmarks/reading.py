@@ -19,7 +19,7 @@ import pyarrow.csv
 
 from fedcore.data.folder import read_folder
 
-SIZES = (1_000_000, 10_000_000)
+SIZES = (1_000_000, 5_000_000, 10_000_000)
 EDGES_PER_NODE = 5
 NODES_PER_GRAPH = 40
 STARTS = 5

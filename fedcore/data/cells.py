@@ -130,12 +130,19 @@ def plain(value: str) -> str:
     return whole[1] if whole else value
 
 
-def ordered_ids(*columns: Cells) -> pa.Array:
-    """Return the distinct ids, shorter ones first, so that whole numbers sort as numbers."""
+def number_ids(*columns: Cells) -> tuple[pa.Array, IntArray]:
+    """Return the distinct ids, and each cell's index in them, column after column.
+
+    Shorter ids come first, so that whole numbers sort as numbers.
+    """
     chunks = [chunk for column in columns for chunk in column.text.chunks]
-    ids = pc.unique(pa.chunked_array(chunks, pa.string()))
+    coded = pc.dictionary_encode(pa.chunked_array(chunks, pa.string())).combine_chunks()
+    ids = coded.dictionary
     keys = pa.table({"length": pc.binary_length(ids), "id": ids})
-    return ids.take(pc.sort_indices(keys, [("length", "ascending"), ("id", "ascending")]))
+    order = pc.sort_indices(keys, [("length", "ascending"), ("id", "ascending")]).to_numpy()
+    rank = np.empty(len(ids), np.int64)
+    rank[order] = np.arange(len(ids))
+    return ids.take(order), rank[coded.indices.to_numpy()]
 
 
 def as_objects(text: pa.Array) -> TextArray:

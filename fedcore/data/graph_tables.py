@@ -1,14 +1,12 @@
 """Build a `GraphSet`, for `task=anomaly`, from a folder's tables."""
 
-from functools import partial
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedcore.arrays import IntArray
 from fedcore.data.assembly import simple_edges
-from fedcore.data.cells import Table, as_objects, first_rows, ordered_ids
+from fedcore.data.cells import Table, as_objects, first_rows, number_ids
 from fedcore.data.features import read_features
 from fedcore.data.forms import GraphSet, Label
 from fedcore.data.labels import read_graph_labels, read_graph_split, settle_graph_split
@@ -27,12 +25,12 @@ class _Nodes:
             mentions = [(tables["edges"], "source"), (tables["edges"], "target")]
             mentions += [(tables["features"], "node")] if "features" in tables else []
         self.file = mentions[0][0].file
-        self.graph_ids = ordered_ids(*(table["graph"] for table, _ in mentions))
-        self._names = ordered_ids(*(table[role] for table, role in mentions))
+        self.graph_ids, graphs = number_ids(*(table["graph"] for table, _ in mentions))
+        self._names, names = number_ids(*(table[role] for table, role in mentions))
         if not len(self._names):
             source.findings.problem(f"{self.file} has no rows below its header. Add graphs.")
             raise source.findings.error()
-        keys = np.concatenate([self._keys(table, role) for table, role in mentions])
+        keys = self._keys(graphs, names)
         self.rows, repeated = first_rows(keys)
         if "nodes" in tables:
             remedy = "Give each node of a graph one row."
@@ -41,32 +39,31 @@ class _Nodes:
         self.graph_of, name_of = np.divmod(keys[self.rows], len(self._names))
         self.ids = as_objects(self._names)[name_of]
 
-    def locate(self, table: Table, role: str) -> IntArray:
-        """Return the node that each row names, or -1 after recording a problem."""
-        found = pc.index_in(self._keys(table, role), self._sorted_keys).fill_null(-1).to_numpy()
-        remedy = f"Add it to {self.file}, or correct the row."
-        lost = found < 0
-        if lost.any():
-            no_graph = table["graph"].positions_in(self.graph_ids) < 0
-            if role != "target":  # a row's graph is reported once
-                table["graph"].refuse(no_graph, "no such graph", remedy, self._findings)
-            table[role].refuse(
-                lost & ~no_graph, "its graph has no such node", remedy, self._findings
-            )
-        return found.astype(np.int64)
+    def locate(self, table: Table, *roles: str) -> IntArray:
+        """Return [roles, rows]: the node that each cell names, or -1 after recording a problem."""
+        graphs = table["graph"].positions_in(self.graph_ids)
+        no_graph, remedy = graphs < 0, f"Add it to {self.file}, or correct the row."
+        table["graph"].refuse(no_graph, "no such graph", remedy, self._findings)
+        found = np.empty((len(roles), len(table)), np.int64)
+        for role, nodes in zip(roles, found, strict=True):
+            keys = self._keys(graphs, table[role].positions_in(self._names))
+            nodes[:] = pc.index_in(keys, self._sorted_keys).fill_null(-1).to_numpy()
+            lost = (nodes < 0) & ~no_graph
+            table[role].refuse(lost, "its graph has no such node", remedy, self._findings)
+        return found
 
-    def _keys(self, table: Table, role: str) -> IntArray:
-        graph = table["graph"].positions_in(self.graph_ids)
-        name = table[role].positions_in(self._names)
-        return np.where((graph < 0) | (name < 0), -1, graph * len(self._names) + name)
+    def _keys(self, graphs: IntArray, names: IntArray) -> IntArray:
+        return np.where((graphs < 0) | (names < 0), -1, graphs * len(self._names) + names)
 
 
 def build_graph_set(source: Source) -> GraphSet:
     """Check the tables against each other, and raise every problem found."""
     nodes = _Nodes(source)
     edges = source.tables["edges"]
-    ends = np.stack([nodes.locate(edges, "source"), nodes.locate(edges, "target")])
-    features = read_features(source, nodes.rows, nodes.graph_of, partial(nodes.locate, role="node"))
+    ends = nodes.locate(edges, "source", "target")
+    features = read_features(
+        source, nodes.rows, nodes.graph_of, lambda table: nodes.locate(table, "node")[0]
+    )
     graph_ids = as_objects(nodes.graph_ids)
     labels, given = _read_graphs(source, nodes)
     split = settle_graph_split(source, graph_ids, labels, given)
@@ -101,7 +98,7 @@ def _read_graphs(source: Source, nodes: _Nodes) -> tuple[IntArray, IntArray | No
     if len(rows) < len(nodes.graph_ids):
         used = source.tables["nodes" if "nodes" in source.tables else "edges"]["graph"]
         _, again = first_rows(used.positions_in(nodes.graph_ids))
-        absent = (used.positions_in(ordered_ids(cells)) < 0) & ~again
+        absent = (used.positions_in(number_ids(cells)[0]) < 0) & ~again
         if not absent.any():
             findings.problem(f"{table.file} lacks graphs that have features. Add them.")
         used.refuse(absent, f"not in {table.file}", "Give each graph a row there.", findings)

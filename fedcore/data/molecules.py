@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from fedcore.arrays import IntArray
 from fedcore.data.assembly import simple_edges
-from fedcore.data.cells import Cells, as_objects, first_rows, ordered_ids
+from fedcore.data.cells import Cells, as_objects, first_rows, number_ids
 from fedcore.data.forms import Features, GraphSet
 from fedcore.data.labels import read_graph_labels, read_graph_split, settle_graph_split
 from fedcore.data.source import Source
@@ -38,8 +38,7 @@ def build_molecules(source: Source) -> GraphSet:
     labels, split = read_graph_labels(source, table), read_graph_split(source, table)
     molecules = _parse_all(source, table["smiles"])
     ids = table["graph" if "graph" in table else "smiles"]
-    distinct = ordered_ids(ids)
-    graph = ids.positions_in(distinct)
+    distinct, graph = number_ids(ids)
     _, repeated = first_rows(graph)
     if "graph" in table:
         ids.refuse(ids.blank, "blank", "Give each molecule an id.", findings)

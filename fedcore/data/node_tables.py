@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from fedcore.arrays import BoolArray, IntArray
 from fedcore.data.assembly import simple_edges
-from fedcore.data.cells import Cells, Table, as_objects, first_rows, ordered_ids
+from fedcore.data.cells import Cells, Table, as_objects, first_rows, number_ids
 from fedcore.data.features import read_features
 from fedcore.data.forms import Categories, Features, GraphPart
 from fedcore.data.labels import read_classes, read_node_split
@@ -27,8 +27,7 @@ def build_graph_part(source: Source) -> GraphPart:
     if not len(nodes):
         findings.problem(f"{nodes.file} has no rows below its header. List the site's nodes.")
         raise findings.error()
-    ids = ordered_ids(nodes["node"])
-    node_of_row = nodes["node"].positions_in(ids)
+    ids, node_of_row = number_ids(nodes["node"])
     rows, repeated = first_rows(node_of_row)
     nodes["node"].refuse(repeated, "listed twice", "Give each node one row.", findings)
 
@@ -91,8 +90,8 @@ def _read_edges(source: Source, ids: pa.Array) -> tuple[IntArray, pa.Array]:
         edges["source"].refuse(~touches, "no edge touches this site's nodes", remedy, findings)
     is_far = (ends < 0) & touches
     far = [_names(edges, end).keep(chosen) for end, chosen in zip(ENDS, is_far, strict=True)]
-    far_names = ordered_ids(*far)
-    ends[is_far] = len(ids) + np.concatenate([cells.positions_in(far_names) for cells in far])
+    far_names, far_ends = number_ids(*far)
+    ends[is_far] = len(ids) + far_ends
     for cells in far:
         _refuse_ids_turned_decimal(source, cells, ids)
     return ends[:, touches], far_names

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from fedcore.data.cells import Table, ordered_ids
+from fedcore.data.cells import Table, number_ids
 from fedcore.data.problems import Findings
 from fedcore.data.site_file import SITE_FILE, SiteFile
 from fedcore.data.tables import (
@@ -105,7 +105,7 @@ def _place_edges(edges: Table, nodes: Table, findings: Findings) -> Table:
         findings.problem(f"{edges.file} must hold two nodes a row, with a comma between them.")
         raise findings.error()
     ends = edges.column("end_1")
-    source = ends.positions_in(ordered_ids(nodes["node"]))
+    source = ends.positions_in(number_ids(nodes["node"])[0])
     ends.refuse(source < 0, "no such node", f"Nodes run from 1 to {len(nodes):,}.", findings)
     edges = edges.keep(source >= 0)
     columns = {
