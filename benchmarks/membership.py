@@ -9,9 +9,10 @@ normal graphs that nobody trained on. An AUC of 50 is guessing, and 100 is certa
 from collections import defaultdict
 
 import numpy as np
+from scipy.linalg import polar
 from sklearn.metrics import roc_auc_score
 
-from fedcore.anomaly import denoiser
+from fedcore.anomaly import motifs
 from fedcore.anomaly.batches import Graphs
 from fedcore.anomaly.profile import Profile
 from fedcore.anomaly.views import describe
@@ -26,13 +27,26 @@ SEEDS = range(100, 103)
 SETTINGS = resolve({})
 
 
-def federate(inputs: FloatArray, sites: list[IntArray], seed: int) -> FloatArray:
-    """Return the denoiser's last average, when each site teaches it the graphs that it lists."""
-    weights, random = denoiser.untrained_weights(), np.random.default_rng(seed)
+def federate(inputs: FloatArray, sites: list[IntArray], seed: int) -> list[FloatArray]:
+    """Return the motifs at the start and after each round, if each site teaches what it lists."""
+    averages, random = [motifs.untrained_motifs()], np.random.default_rng(seed)
     for _ in range(SETTINGS.rounds):
-        trained = [denoiser.denoising_round(weights, inputs[own], random) for own in sites]
-        weights = np.mean(trained, axis=0)
-    return weights
+        trained = [motifs.motif_round(averages[-1], inputs[own], random) for own in sites]
+        averages.append(np.average(trained, axis=0, weights=[len(own) for own in sites]))
+    return averages
+
+
+def span_errors(averages: list[FloatArray], inputs: FloatArray) -> list[FloatArray]:
+    """Undo each round's step, to learn what the graphs' covariance does to every basis that was
+    used. Return the inputs' distances from its leading directions, for several numbers of them."""
+    before, after = np.hstack(averages[:-1]), np.hstack(averages[1:])
+    bases = np.hstack([polar(weights)[0] for weights in averages[:-1]])
+    _, strengths, mixtures = np.linalg.svd(bases, full_matrices=False)
+    images = (after - (1 - motifs.LEARNING_RATE) * before) @ mixtures[strengths > 0.15].T
+    directions = np.linalg.svd(images, full_matrices=False)[0]
+    return [
+        1 - np.square(inputs @ directions[:, :count]).sum(axis=1) for count in (16, 32, 64, 128)
+    ]
 
 
 def attack(dataset: str, seed: int) -> dict[str, float]:
@@ -41,7 +55,7 @@ def attack(dataset: str, seed: int) -> dict[str, float]:
     features = agree(Outline.of(data), []).encode(data.features)
     graphs = Graphs(data.ptr, data.edge_index, features, SETTINGS.network.architecture())
     views = describe(graphs, features)
-    inputs = denoiser.denoiser_inputs(views)
+    inputs = motifs.motif_inputs(views)
 
     trained = np.random.default_rng(seed).permutation(np.flatnonzero(data.trains))
     sites = np.array_split(trained, SITES)
@@ -52,17 +66,21 @@ def attack(dataset: str, seed: int) -> dict[str, float]:
         asked = np.concatenate([*members[1:], strangers])
         return 100 * roc_auc_score(np.isin(asked, strangers), novelty[asked])
 
-    error = denoiser.denoising_errors(federate(inputs, taught, seed), inputs)
+    averages = federate(inputs, taught, seed)
+    error = motifs.motif_errors(averages[-1], inputs)
     # A well-informed attacker has as many other graphs from the same source, and trains a copy.
-    copy_s_error = denoiser.denoising_errors(federate(inputs, held_out, seed), inputs)
+    copy_s_error = motifs.motif_errors(federate(inputs, held_out, seed)[-1], inputs)
     others = np.isin(np.arange(len(inputs)), np.concatenate(sites[1:]))
     gram = Profile.of(views, others).grams["patterns" if "patterns" in views else "walks"]
     rows = views["patterns" if "patterns" in views else "walks"].astype(float)
     leverage = (rows @ np.linalg.inv(gram + 1e-4 * np.eye(len(gram))) * rows).sum(axis=1)
     return {
-        "denoiser's error, all training graphs": auc(error, sites),
-        "denoiser's error, taught half": auc(error, taught),
-        "denoiser's error beside a copy's, taught half": auc(error / copy_s_error, taught),
+        "motifs' error, all training graphs": auc(error, sites),
+        "motifs' error, taught half": auc(error, taught),
+        "all rounds' motifs, taught half": max(
+            auc(errors, taught) for errors in span_errors(averages, inputs)
+        ),
+        "motifs' error beside a copy's, taught half": auc(error / copy_s_error, taught),
         "`profile=shared`, all training graphs": auc(leverage, sites),
     }
 

@@ -158,7 +158,7 @@ TABLES = [
         COMPARED_SETS,
         {
             "default": row(COMPARED_SETS, {}),
-            "without denoiser": row(COMPARED_SETS, {"detector.denoiser": False}),
+            "without motifs": row(COMPARED_SETS, {"detector.motifs": False}),
             "profile only": row(COMPARED_SETS, PROFILE),
             "reconstruction only": row(COMPARED_SETS, RECONSTRUCTION),
             "raw score (Eq. 6)": row(COMPARED_SETS, RAW),

@@ -1,10 +1,10 @@
 """Gather the kinds of evidence that the settings ask for, in a run and after it alike."""
 
 from fedcore.anomaly.batches import Graphs
-from fedcore.anomaly.detector import DENOISER, RAW, RECONSTRUCTION, Evidence, Observed, Roles
+from fedcore.anomaly.detector import MOTIFS, RAW, RECONSTRUCTION, Evidence, Observed, Roles
 from fedcore.anomaly.trainer import Evaluation
 from fedcore.anomaly.views import Views, describe
-from fedcore.arrays import FloatArray
+from fedcore.arrays import FloatArray, IntArray
 from fedcore.data.forms import Encoded
 from fedcore.settings.detector import DetectorSettings
 
@@ -18,16 +18,17 @@ def chosen_views(graphs: Graphs, features: Encoded, settings: DetectorSettings) 
 def observe(
     settings: DetectorSettings,
     roles: Roles,
+    nodes: IntArray,
     novelty: Evidence,
     evaluation: Evaluation | None,
-    denoising_errors: FloatArray | None,
+    motif_errors: FloatArray | None,
 ) -> Observed:
-    """Put together what profile, network and denoiser make of some graphs, as far as they count."""
+    """Put together what profile, network and motifs make of some graphs, as far as they count."""
     if evaluation is not None and settings.evidence == "raw":
-        return Observed({RAW: evaluation.score}, {}, roles)
+        return Observed({RAW: evaluation.score}, {}, roles, nodes)
     errors = {}
     if evaluation is not None:
         errors[RECONSTRUCTION] = evaluation.statistics
-    if denoising_errors is not None:
-        errors[DENOISER] = denoising_errors[:, None]
-    return Observed(novelty, errors, roles)
+    if motif_errors is not None:
+        errors[MOTIFS] = motif_errors[:, None]
+    return Observed(novelty, errors, roles, nodes)

@@ -16,13 +16,13 @@ from client_app.anomaly.model import AnomalyModel
 from client_app.job import Addend, Inbox, Outbox, Setup
 from client_app.pages.anomaly import write_anomaly_page
 from fedcore.anomaly.batches import Graphs
-from fedcore.anomaly.denoiser import (
-    denoiser_inputs,
-    denoising_errors,
-    denoising_round,
-    untrained_weights,
+from fedcore.anomaly.detector import MOTIFS, Detector, Evidence, Observed, Roles, evidence_weights
+from fedcore.anomaly.motifs import (
+    motif_errors,
+    motif_inputs,
+    motif_round,
+    untrained_motifs,
 )
-from fedcore.anomaly.detector import DENOISER, Detector, Evidence, Observed, Roles, evidence_weights
 from fedcore.anomaly.network import Network
 from fedcore.anomaly.profile import Profile
 from fedcore.anomaly.reasons import Census, node_kinds
@@ -42,7 +42,7 @@ PROFILE_BITS = 28
 
 
 class AnomalyJob:
-    """Trains the network and the denoiser in the rounds, and delivers a detector at the close."""
+    """Trains the network and the motifs in the rounds, and delivers a detector at the close."""
 
     def __init__(self, setup: Setup[GraphSet]) -> None:
         self.setup = setup
@@ -67,14 +67,15 @@ class AnomalyJob:
 
         # Others' graphs say nothing of ours unless their features mean the same.
         gain = min(setup.schema_peers, setup.federation["train"] / trains.sum())
-        self.evidence_weights = evidence_weights(gain)
-        self.denoiser = untrained_weights()
+        featureless = not any(block.shape[1] for block in setup.features)
+        self.evidence_weights = evidence_weights(gain, featureless=featureless)
+        self.motifs = untrained_motifs()
         shares_all = settings.strategy not in ("alone", "fedstar") and setup.federation["sites"] > 2
-        self.sends_denoiser = settings.detector.uses_denoiser and shares_all
-        # Two peers have too little to gain, and hand the denoiser back as it came. Among more,
-        # a large site still teaches it for the sake of the small ones.
-        self.teaches_denoiser = self.sends_denoiser and setup.schema_peers > 2
-        self.uses_denoiser = self.teaches_denoiser and self.evidence_weights[DENOISER] > 0
+        self.sends_motifs = settings.detector.uses_motifs and shares_all
+        # Two peers have too little to gain, and hand the motifs back as they came. Among more,
+        # a large site still teaches them for the sake of the small ones.
+        self.teaches_motifs = self.sends_motifs and setup.schema_peers > 2
+        self.uses_motifs = self.teaches_motifs and self.evidence_weights[MOTIFS] > 0
 
     def train(self, inbox: Inbox) -> Outbox:
         """Measure the group's last average, and train on from it."""
@@ -83,15 +84,15 @@ class AnomalyJob:
         taught = np.flatnonzero(self.roles.taught)
         proximal_mu = self.settings.proximal_mu if self.settings.strategy == "fedprox" else 0
         metrics["loss"] = Measure(self.trainer.train(taught, proximal_mu))
-        if self.teaches_denoiser:
-            self._train_denoiser(taught, inbox.round)
+        if self.teaches_motifs:
+            self._train_motifs(taught, inbox.round)
         embedding = None
         if inbox.wants_embedding:
             anchored = self.settings.clusters.embedding == "anchored"
             embedding = self.trainer.embedding(np.flatnonzero(self.roles.trains), anchored=anchored)
         weights = self.trainer.weights()
-        if self.sends_denoiser:
-            weights = np.concatenate([weights, self.denoiser.ravel()])
+        if self.sends_motifs:
+            weights = np.concatenate([weights, self.motifs.ravel()])
         return Outbox(metrics, embedding=embedding, weights=weights)
 
     def share_profile(self, inbox: Inbox) -> Outbox:
@@ -121,7 +122,7 @@ class AnomalyJob:
             network=self.trainer.network,
             feature_width=self.graphs.feature_width,
             profile=profile,
-            denoiser=self.denoiser if self.uses_denoiser else None,
+            motifs=self.motifs if self.uses_motifs else None,
             detector=Detector.fit(observed, self.evidence_weights),
             census=Census.of(kinds, np.repeat(trains, self.graphs.sizes)),
             device=setup.device,
@@ -143,11 +144,11 @@ class AnomalyJob:
         return Outbox(final_metrics(self.labels, verdict.scores, flagged), counts)
 
     def state(self) -> Arrays:
-        return self.trainer.state() | {"denoiser": self.denoiser}
+        return self.trainer.state() | {"motifs": self.motifs}
 
     def restore(self, state: Arrays) -> None:
         self.trainer.restore(state)
-        self.denoiser = state["denoiser"]
+        self.motifs = state["motifs"]
 
     def _describe_graphs(self) -> None:
         """Make walks, digests and views, or take them from the shelf after a restart."""
@@ -167,28 +168,29 @@ class AnomalyJob:
     def _adopt(self, weights: FloatArray | None) -> None:
         if weights is None:
             return
-        if self.sends_denoiser:
-            weights, denoiser = np.split(weights, [-self.denoiser.size])
-            self.denoiser = denoiser.reshape(self.denoiser.shape).astype(np.float32)
+        if self.sends_motifs:
+            weights, motifs = np.split(weights, [-self.motifs.size])
+            self.motifs = motifs.reshape(self.motifs.shape).astype(np.float32)
         self.trainer.load_weights(weights)
 
-    def _train_denoiser(self, taught: IntArray, round: int) -> None:
+    def _train_motifs(self, taught: IntArray, round: int) -> None:
         # The digests keep other sites, which know the seed, from drawing the same noise.
         seed = derive_seed(self.settings.seed, self.setup.name, round)
         random = np.random.default_rng([seed, int(self.digests[taught].sum())])
-        self.denoiser = denoising_round(self.denoiser, self._denoiser_inputs[taught], random)
+        self.motifs = motif_round(self.motifs, self._motif_inputs[taught], random)
 
     def _observe(
         self, chosen: IntArray, novelty: Evidence, *, keep: bool
     ) -> tuple[Observed, Evaluation | None]:
-        """Add what network and denoiser now make of the `chosen` graphs to their novelty."""
-        settings, evaluation, denoising = self.settings.detector, None, None
+        """Add what network and motifs now make of the `chosen` graphs to their novelty."""
+        settings, evaluation, left_over = self.settings.detector, None, None
         if settings.uses_network:
             evaluation = self.trainer.evaluate(chosen, keep=keep)
-        if self.uses_denoiser:
-            denoising = denoising_errors(self.denoiser, self._denoiser_inputs[chosen])
+        if self.uses_motifs:
+            left_over = motif_errors(self.motifs, self._motif_inputs[chosen])
         roles = Roles(self.roles.trains[chosen], self.roles.taught[chosen])
-        return observe(settings, roles, novelty, evaluation, denoising), evaluation
+        nodes = self.graphs.sizes[chosen]
+        return observe(settings, roles, nodes, novelty, evaluation, left_over), evaluation
 
     def _watch(self) -> dict[str, Measure]:
         """Return AUC and F1 of the detector as it stands, on a sample that keeps rounds cheap."""
@@ -218,8 +220,8 @@ class AnomalyJob:
         return self.setup.shelf.get("watched")[0]
 
     @cached_property
-    def _denoiser_inputs(self) -> FloatArray:
-        return denoiser_inputs(self.views)
+    def _motif_inputs(self) -> FloatArray:
+        return motif_inputs(self.views)
 
     @cached_property
     def _own_profile(self) -> Profile:

@@ -13,9 +13,9 @@ import torch
 from client_app.anomaly.evidence import chosen_views, observe
 from fedcore import storage
 from fedcore.anomaly.batches import Graphs
-from fedcore.anomaly.calibration import Baseline, smallest_rate
-from fedcore.anomaly.denoiser import denoiser_inputs, denoising_errors
+from fedcore.anomaly.calibration import Baseline, Trend, smallest_rate
 from fedcore.anomaly.detector import Detector, Roles, Verdict
+from fedcore.anomaly.motifs import motif_errors, motif_inputs
 from fedcore.anomaly.network import Network
 from fedcore.anomaly.profile import Profile
 from fedcore.anomaly.reasons import Census, Kinds, node_kinds, node_scores, top_nodes
@@ -43,7 +43,7 @@ class AnomalyModel:
     network: Network
     feature_width: int
     profile: Profile
-    denoiser: FloatArray | None
+    motifs: FloatArray | None
     detector: Detector
     census: Census
     device: torch.device
@@ -55,14 +55,15 @@ class AnomalyModel:
         graphs = Graphs(data.ptr, data.edge_index, features, self.network.architecture)
         settings, roles = self.detector_settings, Roles.new(len(data.graph_ids))
         views = chosen_views(graphs, features, settings)
-        evaluation, denoising = None, None
+        evaluation, left_over = None, None
         if settings.uses_network:
             trainer = Trainer(self.network, graphs, self.network_settings.schedule(), self.device)
             evaluation = trainer.evaluate(np.arange(len(data.graph_ids)), keep=False)
-        if self.denoiser is not None:
-            denoising = denoising_errors(self.denoiser, denoiser_inputs(views))
+        if self.motifs is not None:
+            left_over = motif_errors(self.motifs, motif_inputs(views))
         novelty = self.profile.novelty(views, roles.trains)
-        verdict = self.detector.judge(observe(settings, roles, novelty, evaluation, denoising))
+        observed = observe(settings, roles, graphs.sizes, novelty, evaluation, left_over)
+        verdict = self.detector.judge(observed)
         table, _ = self.explain(data, verdict, node_kinds(graphs, features), evaluation)
         return table
 
@@ -105,11 +106,13 @@ class AnomalyModel:
         groups: dict[str, Arrays] = {
             "network": module_state(self.network),
             "profile": self.profile.grams,
-            "denoiser": {} if self.denoiser is None else {"weights": self.denoiser},
+            "motifs": {} if self.motifs is None else {"weights": self.motifs},
             "baseline": self.detector.baseline._asdict(),
             "normal": {"scores": self.detector.normal_scores},
             "census": self.census.counts,
-        } | {f"held_out.{name}": held._asdict() for name, held in self.detector.held_out.items()}
+        }
+        groups |= {f"held_out.{name}": b._asdict() for name, b in self.detector.held_out.items()}
+        groups |= {f"trends.{name}": t._asdict() for name, t in self.detector.trends.items()}
         arrays = {f"{group}.{name}": a for group in groups for name, a in groups[group].items()}
         facts = {
             "task": "anomaly",
@@ -119,6 +122,7 @@ class AnomalyModel:
             "false_alarm_rate": self.false_alarm_rate,
             "weights": self.detector.weights,
             "held_out": list(self.detector.held_out),
+            "trends": list(self.detector.trends),
             "feature_width": self.feature_width,
         }
         storage.save(model_dir / FILE, FORMAT, arrays, facts)
@@ -137,6 +141,7 @@ class AnomalyModel:
         detector = Detector(
             weights=facts["weights"],
             held_out={name: Baseline(**group(f"held_out.{name}")) for name in facts["held_out"]},
+            trends={name: Trend(**group(f"trends.{name}")) for name in facts["trends"]},
             baseline=Baseline(**group("baseline")),
             normal_scores=arrays["normal.scores"],
         )
@@ -148,7 +153,7 @@ class AnomalyModel:
             network=network,
             feature_width=facts["feature_width"],
             profile=Profile(group("profile")),
-            denoiser=arrays.get("denoiser.weights"),
+            motifs=arrays.get("motifs.weights"),
             detector=detector,
             census=Census(group("census")),
             device=device,

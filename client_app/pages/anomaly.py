@@ -24,13 +24,14 @@ REASONS = {
     "density": "Unusually many or few edges for its size",
     "degrees": "Unusual numbers of neighbors",
     "walks": "Unusual cycles or branching",
+    "shapes": "Unusual wiring around its nodes",
     "labels": "Unusual mix of node types",
     "rare_labels": "A rare type of node",
     "patterns": "Unusual neighborhoods",
     "pattern_counts": "Unusual counts of neighborhoods",
     "attributes": "Unusual numeric values",
     "extremes": "An extreme numeric value",
-    "denoiser": "Unlike its group's normal graphs",
+    "motifs": "Unlike its group's normal graphs",
     "reconstruction": "Poorly reconstructed",
 }
 

@@ -10,6 +10,8 @@ from fedcore.arrays import BoolArray, FloatArray
 # count as evidence wherever all normal graphs agree.
 RELATIVE_FLOOR = 0.02
 ABSOLUTE_FLOOR = 1e-3
+# Added to the spread of a trend's causes, so that equal ones give no slope.
+SPREAD_FLOOR = 0.05
 # Scores this close are a tie: equal graphs in different batches differ in their last bits.
 TIE = 1e-4
 
@@ -40,6 +42,28 @@ class Baseline(NamedTuple):
         deviation = np.sqrt(np.maximum(growth * self.variance - own_part, 0))
         floor = RELATIVE_FLOOR * np.abs(values - distance) + ABSOLUTE_FLOOR
         return np.where(others < 2, 0, distance / (deviation + floor))
+
+
+class Trend(NamedTuple):
+    """The least-squares line through some normal graphs' (cause, value) pairs."""
+
+    size: FloatArray
+    mean: FloatArray  # [2]
+    moments: FloatArray  # [2]: the centred sums of cause times cause, and of cause times value
+
+    @classmethod
+    def of(cls, pairs: FloatArray) -> Self:
+        """Summarise [graphs, 2]."""
+        mean = pairs.mean(axis=0, dtype=np.float64)
+        centred = pairs - mean
+        return cls(np.array(float(len(pairs))), mean, centred[:, 0] @ centred)
+
+    def level(self, pairs: FloatArray, members: BoolArray) -> FloatArray:
+        """Return the values as the mean cause would give them. No member has a say in its slope."""
+        centred = pairs - self.mean
+        own_part = members * centred[:, 0] * self.size / np.maximum(self.size - 1, 1)
+        spread, together = (self.moments - own_part[:, None] * centred).T
+        return pairs[:, 1] - together / (spread + SPREAD_FLOOR) * centred[:, 0]
 
 
 def p_values(scores: FloatArray, normal_scores: FloatArray, members: BoolArray) -> FloatArray:

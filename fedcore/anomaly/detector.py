@@ -6,14 +6,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fedcore.anomaly.calibration import Baseline, p_values
+from fedcore.anomaly.calibration import Baseline, Trend, p_values
 from fedcore.anomaly.sketches import Hashes
-from fedcore.anomaly.views import VIEWS
-from fedcore.arrays import BoolArray, FloatArray
+from fedcore.anomaly.views import DEGREES, VIEWS
+from fedcore.arrays import BoolArray, FloatArray, IntArray
 
-DENOISER, RECONSTRUCTION, RAW = "denoiser", "reconstruction", "raw"
-RECONSTRUCTION_WEIGHT = 0.75
-DENOISER_WEIGHT = 6
+MOTIFS, RECONSTRUCTION, RAW = "motifs", "reconstruction", "raw"
+RECONSTRUCTION_WEIGHT = 0.5
+MOTIFS_WEIGHT = 10
+# Where nodes have no features, their degrees are all that tells them apart.
+BARE_DEGREES_WEIGHT = 3
 # Errors count only if this many held-out graphs show what they are usually like.
 FEWEST_HELD_OUT = 4
 
@@ -21,20 +23,21 @@ FEWEST_HELD_OUT = 4
 Evidence = dict[str, FloatArray]
 
 
-def evidence_weights(federation_gain: float) -> dict[str, float]:
+def evidence_weights(federation_gain: float, *, featureless: bool = False) -> dict[str, float]:
     """Return each kind's weight in the score, at a site whose federation has `federation_gain`
-    times its graphs. The denoiser trains on half of them, so it counts once that half outnumbers
+    times its graphs. The motifs train on half of them, so they count once that half outnumbers
     the site's own graphs, which the profile knows better.
     """
     return {name: view.weight for name, view in VIEWS.items()} | {
-        DENOISER: DENOISER_WEIGHT * math.log10(min(max(federation_gain / 2, 1), 10)),
+        DEGREES: BARE_DEGREES_WEIGHT if featureless else VIEWS[DEGREES].weight,
+        MOTIFS: MOTIFS_WEIGHT * math.log10(min(max(federation_gain / 2, 1), 10)),
         RECONSTRUCTION: RECONSTRUCTION_WEIGHT,
         RAW: 1,
     }
 
 
 class Roles(NamedTuple):
-    """Which graphs were learned from. Network and denoiser see only those that are `taught`."""
+    """Which graphs were learned from. Network and motifs see only those that are `taught`."""
 
     trains: BoolArray
     taught: BoolArray
@@ -65,6 +68,7 @@ class Observed(NamedTuple):
     # [graphs, k] for each trained model. These are lower for the graphs that it was taught.
     errors: Evidence
     roles: Roles
+    nodes: IntArray  # [graphs]
 
 
 class Verdict(NamedTuple):
@@ -79,24 +83,33 @@ class Detector:
 
     weights: dict[str, float]  # of the kinds in use, in the order of `baseline`'s columns
     held_out: dict[str, Baseline]
+    trends: dict[str, Trend]  # of the kinds that are judged among graphs of the same size
     baseline: Baseline
     normal_scores: FloatArray  # sorted
 
     @classmethod
     def fit(cls, observed: Observed, weights: dict[str, float]) -> Self:
         """Calibrate on the training graphs among `observed`."""
-        novelty, errors, roles = observed
+        novelty, errors, roles, _ = observed
         used = {name: weight for name, weight in weights.items() if name in novelty | errors}
         held_out = {name: Baseline.of(values[roles.held_out]) for name, values in errors.items()}
-        baseline = Baseline.of(_columns(observed, held_out, list(used))[roles.trains])
-        unfinished = cls(used, held_out, baseline, np.zeros(1))
+        sized = novelty.keys() & {DEGREES}
+        trends = {name: Trend.of(_beside_size(observed, name)[roles.trains]) for name in sized}
+        baseline = Baseline.of(_columns(observed, held_out, trends, list(used))[roles.trains])
+        unfinished = cls(used, held_out, trends, baseline, np.zeros(1))
         scores = unfinished.judge(observed).scores
         return replace(unfinished, normal_scores=np.sort(scores[roles.trains]))
 
     def judge(self, observed: Observed) -> Verdict:
         """Score graphs. `RAW` evidence, the paper's Eq. 6, is the score as it is."""
         trains = observed.roles.trains
-        z = self.baseline.standardize(_columns(observed, self.held_out, list(self.weights)), trains)
+        columns = _columns(observed, self.held_out, self.trends, list(self.weights))
+        # Errors have left each training graph out already. Doing so twice would inflate its score.
+        z = np.where(
+            [name in self.held_out for name in self.weights],
+            self.baseline.standardize(columns, np.zeros_like(trains)),
+            self.baseline.standardize(columns, trains),
+        )
         slack = [VIEWS[name].slack if name in VIEWS else 0 for name in self.weights]
         # Softplus lets one strong sign count in full, however ordinary the graph is otherwise.
         combined = np.average(
@@ -108,14 +121,22 @@ class Detector:
         return Verdict(scores, p_values(scores, self.normal_scores, trains), strengths)
 
 
-def _columns(observed: Observed, held_out: dict[str, Baseline], names: list[str]) -> FloatArray:
+def _columns(
+    observed: Observed, held_out: dict[str, Baseline], trends: dict[str, Trend], names: list[str]
+) -> FloatArray:
     """Return [graphs, kinds], in which a training graph fares like a new one."""
     evidence = dict(observed.novelty)
+    for name, trend in trends.items():
+        evidence[name] = trend.level(_beside_size(observed, name), observed.roles.trains)
     for name, errors in observed.errors.items():
         z = _among_equals(errors, held_out[name], observed.roles)
         # An unusual graph can be easier to reconstruct than normal ones, so both directions count.
         evidence[name] = np.sqrt(np.square(z).mean(axis=1)) if name == RECONSTRUCTION else z[:, 0]
     return np.column_stack([evidence[name] for name in names])
+
+
+def _beside_size(observed: Observed, name: str) -> FloatArray:
+    return np.column_stack([np.log(observed.nodes), observed.novelty[name]])
 
 
 def _among_equals(errors: FloatArray, held_out: Baseline, roles: Roles) -> FloatArray:

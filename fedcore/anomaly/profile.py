@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from fedcore.anomaly.views import VIEWS, Views
+from fedcore.anomaly.views import DEGREES, VIEWS, Views
 from fedcore.arrays import BoolArray, FloatArray
 
 GRAPHS_AT_ONCE = 4096
@@ -33,17 +33,11 @@ class Profile:
         return cls(grams)
 
     def novelty(self, views: Views, members: BoolArray) -> dict[str, FloatArray]:
-        """Return sqrt(v (G + ridge)^-1 v) for each view: the root of ridge leverage, which is also
-        a Gaussian process's uncertainty at v. `members` are judged as if they had been left out.
-        """
+        """Return [graphs] for each view. `members` are judged as if they had been left out."""
         novelty = {}
         for name, gram in self.grams.items():
-            factor = cholesky(gram + VIEWS[name].ridge * np.eye(len(gram)), lower=True)
-            solved = (solve_triangular(factor, part.T, lower=True) for part in _parts(views[name]))
-            leverage = np.concatenate([np.square(columns).sum(axis=0) for columns in solved])
-            # Sherman-Morrison takes a graph's own outer product back out of G.
-            leverage[members] /= 1 - leverage[members]
-            novelty[name] = np.sqrt(leverage)
+            measure = _surprise if name == DEGREES else _uncertainty
+            novelty[name] = measure(gram, VIEWS[name].ridge, views[name], members)
         return novelty
 
     def flat(self) -> FloatArray:
@@ -63,6 +57,25 @@ class Profile:
         return type(self)(
             {name: own + _nearest_gram(others[name], len(own)) for name, own in self.grams.items()}
         )
+
+
+def _uncertainty(
+    gram: FloatArray, ridge: float, rows: FloatArray, members: BoolArray
+) -> FloatArray:
+    """sqrt(v (G + ridge)^-1 v): the root of ridge leverage, and a Gaussian process's deviation."""
+    factor = cholesky(gram + ridge * np.eye(len(gram)), lower=True)
+    solved = (solve_triangular(factor, part.T, lower=True) for part in _parts(rows))
+    leverage = np.concatenate([np.square(columns).sum(axis=0) for columns in solved])
+    # Sherman-Morrison takes a graph's own outer product back out of G.
+    leverage[members] /= 1 - leverage[members]
+    return np.sqrt(leverage)
+
+
+def _surprise(gram: FloatArray, prior: float, rows: FloatArray, members: BoolArray) -> FloatArray:
+    """The cross-entropy of a graph's shares v^2 under the normal graphs', G's diagonal."""
+    shares = np.square(rows, dtype=np.float64)
+    usual = np.diag(gram) - members[:, None] * shares + prior
+    return -(shares * np.log(usual / usual.sum(axis=1, keepdims=True))).sum(axis=1)
 
 
 def _nearest_gram(triangle: FloatArray, width: int) -> FloatArray:

@@ -9,7 +9,7 @@ from fedcore.anomaly.batches import Graphs
 from fedcore.anomaly.detector import RECONSTRUCTION, Evidence
 from fedcore.anomaly.sketches import scramble
 from fedcore.anomaly.trainer import Evaluation
-from fedcore.anomaly.views import degree_bins, log_return_rates, pattern_colors
+from fedcore.anomaly.views import degree_bins, log_return_rates, pattern_colors, shape_colors
 from fedcore.arrays import BoolArray, FloatArray, IntArray
 from fedcore.data.forms import Encoded
 
@@ -29,7 +29,8 @@ def node_kinds(graphs: Graphs, features: Encoded) -> Kinds:
     keys: dict[str, list[IntArray]] = {
         "degrees": [degrees],
         "walks": [scramble(degrees) + scramble(column, 1) for column in walks.T[:3]],
-        "labels": [label if features.discrete.shape[1] else degrees],
+        "shapes": [*shape_colors(graphs)[:2]],
+        "labels": [label] if features.discrete.shape[1] else [],
         "rare_labels": [label] if features.discrete.shape[1] else [],
         "patterns": [label, label + scramble(degrees), one_hop],
         "pattern_counts": [label, one_hop, two_hops],

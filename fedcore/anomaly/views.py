@@ -24,17 +24,20 @@ class View(NamedTuple):
 
 
 VIEWS = {
-    "size": View(width=128, ridge=1, weight=2),
+    "size": View(width=321, ridge=0.0075, weight=2),
     "density": View(width=32, ridge=0.3, weight=0.5),
-    "degrees": View(width=32, ridge=0.1, weight=0.5),
-    "walks": View(width=256, ridge=0.01, weight=2.5),
-    "labels": View(width=128, ridge=10, weight=1.25),
+    "degrees": View(width=32, ridge=0.03, weight=0.5),
+    "walks": View(width=256, ridge=0.01, weight=2),
+    "shapes": View(width=256, ridge=0.03, weight=1.5),
+    "labels": View(width=128, ridge=10, weight=0.5),
     "rare_labels": View(width=256, ridge=0.3, weight=1.5, slack=4),
-    "patterns": View(width=512, ridge=0.01, weight=1.5),
+    "patterns": View(width=512, ridge=0.01, weight=0.5),
     "pattern_counts": View(width=512, ridge=0.1, weight=2),
-    "attributes": View(width=256, ridge=0.01, weight=1.5),
+    "attributes": View(width=256, ridge=0.01, weight=1.25),
     "extremes": View(width=65, ridge=0.01, weight=3, slack=3),
 }
+# This view is judged by how rare its bins are, and not by its distance from normal vectors.
+DEGREES = "degrees"
 
 # A bin for each degree up to 8, then three for each doubling.
 DEGREE_FLOORS = np.concatenate([np.arange(8), 8 * 2 ** (np.arange(24) / 3)])
@@ -44,6 +47,9 @@ PATTERN_HOPS = 3
 TYPICAL_NODES = 25
 # Scaled numbers are already compressed: this one is over a thousand deviations out.
 MOST_EXTREME = 8
+# The natural logarithms at which a ruler for counts has its marks: up to about 7 million.
+RULER_STEP = 1 / 6
+RULER_MARKS = np.arange(-1, 95) * RULER_STEP
 NODE_FEATURES = 128
 NODES_AT_ONCE = 2**13
 
@@ -55,16 +61,17 @@ def describe(graphs: Graphs, features: Encoded) -> Views:
     sizes = graphs.sizes[:, None]
     edges = np.diff(graphs.adjacency.indptr[graphs.ptr]) / 2
     density = np.log1p(2 * edges[:, None] / sizes)
-    degrees = degree_bins(graphs)
+    # A node counts by its degree, so that one hub is not lost among its leaves.
+    ends = _histogram(graphs, degree_bins(graphs), VIEWS[DEGREES].width, graphs.degrees + 1)
+    shapes = np.sign(_histogram(graphs, shape_colors(graphs)[-1], VIEWS["shapes"].width))
     views = {
         "size": _size(graphs, edges),
         "density": fourier_features(density, "density", VIEWS["density"].width, 0.1, spread=4),
-        "degrees": _histogram(graphs, degrees, VIEWS["degrees"].width) / sizes,
+        DEGREES: np.sqrt(ends / ends.sum(axis=1, keepdims=True)),
         "walks": _distribution(graphs, log_return_rates(graphs), "walks", 1 / 12, 0.3),
+        "shapes": shapes / np.linalg.norm(shapes, axis=1, keepdims=True),
     }
-    if not features.discrete.shape[1]:
-        views["labels"] = np.sqrt(_histogram(graphs, degrees, VIEWS["labels"].width) / sizes)
-    else:
+    if features.discrete.shape[1]:
         totals = _label_totals(graphs, features.discrete, VIEWS["labels"].width)
         views["labels"] = np.sqrt(totals / np.maximum(totals.sum(axis=1, keepdims=True), sizes))
         totals = _label_totals(graphs, features.discrete, VIEWS["rare_labels"].width)
@@ -99,7 +106,16 @@ def log_return_rates(graphs: Graphs) -> FloatArray:
 
 def pattern_colors(graphs: Graphs, features: Encoded) -> list[Hashes]:
     """Return Weisfeiler-Lehman colors: hashes of the labels within 0, 1, ... hops of each node."""
-    colors = [row_hashes(features.discrete)]
+    return _refinements(graphs, row_hashes(features.discrete))
+
+
+def shape_colors(graphs: Graphs) -> list[Hashes]:
+    """Return the same for degrees in the place of labels, which leaves the wiring alone."""
+    return _refinements(graphs, graphs.degrees.astype(np.uint64))
+
+
+def _refinements(graphs: Graphs, first: Hashes) -> list[Hashes]:
+    colors = [first]
     for _ in range(PATTERN_HOPS):
         colors.append(_refine(graphs, colors[-1]))
     return colors
@@ -111,14 +127,27 @@ def _refine(graphs: Graphs, colors: Hashes) -> Hashes:
 
 
 def _size(graphs: Graphs, edges: FloatArray) -> FloatArray:
-    """Place graphs by their numbers of nodes, edges and independent cycles, on a log scale."""
+    """Place graphs by their numbers of nodes, edges and independent cycles, on a log scale.
+
+    Fourier features tell combinations of the three apart, but find all distant graphs equally far.
+    On the two rulers, novelty goes on growing with the gap to the nearest normal graph.
+    """
     # With both directions stored, strong components are the same, and need no transpose.
     _, component = connected_components(graphs.adjacency, connection="strong")
     _, first_nodes = np.unique(component, return_index=True)
     components = np.diff(np.searchsorted(np.sort(first_nodes), graphs.ptr))
     counts = np.column_stack([graphs.sizes, 1 + edges, 1 + edges - graphs.sizes + components])
     logs = np.log(counts) * [1, 1, 0.5]
-    return fourier_features(logs, "size", VIEWS["size"].width, scale=0.4, spread=6)
+    # Without this, the two ends of a ruler would be opposite vectors, which count as alike.
+    constant = np.ones((len(logs), 1))
+    rulers = np.hstack([0.3 * _ruler(logs[:, 0]), 0.4 * _ruler(logs[:, 1]), constant])
+    width = VIEWS["size"].width - rulers.shape[1]
+    return np.hstack([0.05 * fourier_features(logs, "size", width, scale=0.4, spread=6), rulers])
+
+
+def _ruler(values: FloatArray) -> FloatArray:
+    """Say on which side of each mark a value lies. Squared distances are then differences."""
+    return np.clip((values[:, None] - RULER_MARKS) / RULER_STEP, -0.5, 0.5) * RULER_STEP**0.5
 
 
 def _label_totals(graphs: Graphs, discrete: csr_array, width: int) -> FloatArray:
@@ -161,10 +190,12 @@ def _distribution(
     return fourier_features(sums / graphs.sizes[:, None], name, VIEWS[name].width, graph_scale)
 
 
-def _histogram(graphs: Graphs, kinds: IntArray, width: int) -> IntArray:
+def _histogram(
+    graphs: Graphs, kinds: IntArray, width: int, weights: IntArray | None = None
+) -> IntArray:
     """Count `kinds` [..., nodes] within each graph, folded into [graphs, width]."""
     places = _owners(graphs) * width + (kinds % width).astype(np.int64)
-    return np.bincount(places.ravel(), minlength=len(graphs.sizes) * width).reshape(-1, width)
+    return np.bincount(places.ravel(), weights, len(graphs.sizes) * width).reshape(-1, width)
 
 
 def _owners(graphs: Graphs) -> IntArray:

@@ -12,8 +12,8 @@ class DetectorSettings(Section):
 
     evidence: Literal["all", "profile", "reconstruction", "size", "raw"] = "all"
     """What the score combines. `size` is graph size alone, and `raw` is the paper's Eq. 6."""
-    denoiser: bool = True
-    """Whether `all` includes the denoiser, through which a site learns from others' graphs."""
+    motifs: bool = True
+    """Whether `all` includes the motifs, through which a site learns from others' graphs."""
     watched_graphs: int | None = Field(128, ge=2)
     """The most test graphs that a round's AUC and F1 are measured on; `null` for all."""
 
@@ -26,5 +26,5 @@ class DetectorSettings(Section):
         return self.evidence in ("all", "reconstruction", "raw")
 
     @property
-    def uses_denoiser(self) -> bool:
-        return self.evidence == "all" and self.denoiser
+    def uses_motifs(self) -> bool:
+        return self.evidence == "all" and self.motifs

@@ -1,7 +1,15 @@
 import numpy as np
 import pytest
+from sklearn.linear_model import Ridge
 
-from fedcore.anomaly.calibration import ABSOLUTE_FLOOR, RELATIVE_FLOOR, Baseline, p_values
+from fedcore.anomaly.calibration import (
+    ABSOLUTE_FLOOR,
+    RELATIVE_FLOOR,
+    SPREAD_FLOOR,
+    Baseline,
+    Trend,
+    p_values,
+)
 from fedcore.anomaly.detector import Detector, Observed, Roles, evidence_weights
 
 
@@ -13,6 +21,27 @@ def test_a_member_is_standardized_by_the_others_alone():
         others = values[members & (np.arange(9) != row)]
         scale = others.std(axis=0) + RELATIVE_FLOOR * others.mean(axis=0) + ABSOLUTE_FLOOR
         assert z[row] == pytest.approx((values[row] - others.mean(axis=0)) / scale)
+
+
+def test_a_member_is_levelled_by_the_slope_of_the_others():
+    pairs = np.random.default_rng(0).normal(size=(9, 2)) @ [[1, 2], [0, 1]]
+    members = np.arange(9) < 6
+    levelled = Trend.of(pairs[members]).level(pairs, members)
+    for row, (cause, value) in enumerate(pairs):
+        others = pairs[members & (np.arange(9) != row)]
+        slope = Ridge(SPREAD_FLOOR).fit(others[:, :1], others[:, 1]).coef_[0]
+        assert levelled[row] == pytest.approx(value - slope * (cause - pairs[members, 0].mean()))
+
+
+def test_degrees_that_a_graph_s_size_explains_are_no_evidence():
+    observed = observed_at_a_site(np.random.default_rng(1), 200, new=2)
+    observed.nodes[-2:] = [500, 10]
+    observed.novelty["degrees"][-2:] = np.log(500) + 0.4
+    large, small = (
+        Detector.fit(observed, evidence_weights(1)).judge(observed).strengths["degrees"][-2:]
+    )
+    assert abs(large) < 1
+    assert small > 5
 
 
 def test_p_values_worked_by_hand():
@@ -29,18 +58,23 @@ def observed_at_a_site(random, training, new):
     memorized = np.where(roles.taught, 0.3, 1)[:, None]
     errors = {
         "reconstruction": random.gamma(8, size=(count, 4)) * memorized,
-        "denoiser": random.gamma(8, size=(count, 1)) * memorized,
+        "motifs": random.gamma(8, size=(count, 1)) * memorized,
     }
-    return Observed({"size": random.lognormal(size=count)}, errors, roles)
+    nodes = random.integers(5, 50, count)
+    degrees = np.log(nodes) + random.gamma(2, 0.2, count)
+    return Observed(
+        {"size": random.lognormal(size=count), "degrees": degrees}, errors, roles, nodes
+    )
 
 
 # Leaving one of very few graphs out widens their scores, which errs on the side of fewer alarms.
 @pytest.mark.parametrize(("training", "lowest"), [(19, 0.06), (99, 0.09)])
 def test_taught_held_out_and_new_graphs_are_all_flagged_at_the_rate(training, lowest):
     random, shares = np.random.default_rng(0), []
+    weights = evidence_weights(10, featureless=True)
     for _ in range(400):
         observed = observed_at_a_site(random, training, new=50)
-        flagged = Detector.fit(observed, evidence_weights(10)).judge(observed).p_values <= 0.1
+        flagged = Detector.fit(observed, weights).judge(observed).p_values <= 0.1
         roles = observed.roles
         shares.append([flagged[of].mean() for of in (roles.taught, roles.held_out, ~roles.trains)])
     taught, held_out, new = np.mean(shares, axis=0)

@@ -60,14 +60,14 @@ def test_a_saved_model_reproduces_the_run_on_graphs_that_did_not_train(example):
         ({"detector.evidence": "profile"}, {"size", "patterns"}),
         ({"strategy": "alone"}, {"size", "patterns", "reconstruction"}),
         ({"strategy": "fedstar"}, {"size", "patterns", "reconstruction"}),
-        ({"strategy": "fedprox"}, {"size", "patterns", "reconstruction", "denoiser"}),
+        ({"strategy": "fedprox"}, {"size", "patterns", "reconstruction", "motifs"}),
     ],
 )
 def test_each_kind_of_detector_is_saved_whole(run, trees, keys, kinds):
     new = trees(5, seed=9, split="test")
     done = run({name: new + trees(25, ord(name), split="train") for name in "abc"}, **keys)
     table = done.tables["a"]
-    telling = {"size", "patterns", "reconstruction", "denoiser"}
+    telling = {"size", "patterns", "reconstruction", "motifs"}
     assert {kind for kind in telling if f"z_{kind}" in table} == kinds
     again = trellis.load_model(done.result.model_dir("a"), "cpu").score(new).set_index("graph")
     assert_same_rows(again, table.loc[again.index])
@@ -126,8 +126,8 @@ def test_a_site_with_other_columns_keeps_to_its_own_graphs(run, trees):
         graph.x = graph.x[:, :3]
     sites = {name: trees(25, ord(name)) for name in "abc"} | {"d": narrow}
     shared, local = run(sites, profile="shared").tables, run(sites).tables
-    assert "z_denoiser" in shared["a"]
-    assert "z_denoiser" not in shared["d"]
+    assert "z_motifs" in shared["a"]
+    assert "z_motifs" not in shared["d"]
     pd.testing.assert_frame_equal(shared["d"], local["d"])
 
 
@@ -162,7 +162,7 @@ def test_held_out_normal_graphs_are_flagged_at_the_false_alarm_rate(run, data_ro
 
 
 @pytest.mark.parametrize(
-    ("keys", "column"), [({}, "z_denoiser"), ({"profile": "shared"}, "z_patterns")]
+    ("keys", "column"), [({}, "z_motifs"), ({"profile": "shared"}, "z_patterns")]
 )
 def test_graphs_that_another_site_knows_are_less_unusual(run, trees, keys, column):
     known, unknown = trees(8, seed=7, split="test"), trees(8, seed=8, split="test")

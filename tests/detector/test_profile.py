@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from scipy.stats import entropy
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import DotProduct
 
-from fedcore.anomaly.denoiser import WIDTH, denoising_errors, denoising_round, untrained_weights
 from fedcore.anomaly.profile import Profile
 from fedcore.anomaly.views import VIEWS
 
@@ -14,9 +14,9 @@ def unit_rows(count, width, seed):
 
 
 def test_novelty_is_a_gaussian_process_s_deviation_without_the_graph_itself():
-    rows, ridge = unit_rows(12, VIEWS["degrees"].width, 0), VIEWS["degrees"].ridge
+    rows, ridge = unit_rows(12, VIEWS["density"].width, 0), VIEWS["density"].ridge
     members = np.arange(12) < 9
-    novelty = Profile.of({"degrees": rows}, members).novelty({"degrees": rows}, members)["degrees"]
+    novelty = Profile.of({"density": rows}, members).novelty({"density": rows}, members)["density"]
     for graph in range(12):
         others = rows[members & (np.arange(12) != graph)]
         process = GaussianProcessRegressor(DotProduct(1e-9), alpha=ridge, optimizer=None)
@@ -25,7 +25,7 @@ def test_novelty_is_a_gaussian_process_s_deviation_without_the_graph_itself():
 
 
 def test_a_rounded_sum_of_profiles_is_the_profile_of_the_pooled_graphs():
-    views = {name: unit_rows(40, VIEWS[name].width, 1) for name in ("size", "walks")}
+    views = {name: unit_rows(40, VIEWS[name].width, 1) for name in ("size", "degrees", "walks")}
     site = np.arange(40) % 4  # the fourth part is new
     profiles = [Profile.of(views, site == index) for index in range(3)]
     total = sum(np.round(profile.flat() * 2**20) / 2**20 for profile in profiles)
@@ -36,13 +36,10 @@ def test_a_rounded_sum_of_profiles_is_the_profile_of_the_pooled_graphs():
         assert shared[name] == pytest.approx(pooled[name], rel=5e-3)
 
 
-def test_the_denoiser_learns_its_graphs_but_not_within_their_span():
-    familiar, strange = np.split(unit_rows(20, WIDTH, 2).astype(np.float32), 2)
-    weights, random = untrained_weights(), np.random.default_rng(0)
-    for _ in range(5):
-        weights = denoising_round(weights, familiar, random)
-    assert denoising_errors(weights, familiar).max() < denoising_errors(weights, strange).min() / 2
-
-    # A shared profile gives its graphs away exactly, as the rows that lie in its span.
-    span, _ = np.linalg.qr(weights)
-    assert np.linalg.norm(familiar @ span, axis=1).max() < 0.99
+def test_surprise_is_the_cross_entropy_under_the_other_graphs_shares():
+    views, members = {"degrees": unit_rows(12, VIEWS["degrees"].width, 0)}, np.arange(12) < 9
+    novelty = Profile.of(views, members).novelty(views, members)["degrees"]
+    shares = np.square(views["degrees"])
+    for graph, own in enumerate(shares):
+        usual = shares[members & (np.arange(12) != graph)].sum(axis=0) + VIEWS["degrees"].ridge
+        assert novelty[graph] == pytest.approx(entropy(own) + entropy(own, usual))

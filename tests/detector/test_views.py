@@ -2,6 +2,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
+from fedcore.anomaly.profile import Profile
 from fedcore.anomaly.sketches import fixed_draws, fourier_features, scramble
 from fedcore.anomaly.views import TYPICAL_NODES, VIEWS, describe, digests, pattern_colors
 
@@ -58,4 +59,23 @@ def test_entries_keep_to_the_bound_that_a_shared_profile_assumes(encode):
 
 def test_an_edge_list_has_only_structural_views(encode):
     views = describe(*encode([nx.path_graph(4)]))
-    assert set(views) == {"size", "density", "degrees", "walks", "labels"}
+    assert set(views) == {"size", "density", "degrees", "walks", "shapes"}
+
+
+def test_size_s_novelty_grows_with_the_gap_to_the_normal_graphs(encode):
+    normal, others = [30, 32, 35, 40], [60, 120, 500, 4000, 15, 6, 2]
+    views = describe(*encode([nx.path_graph(nodes) for nodes in normal + others]))
+    members = np.arange(11) < 4
+    novelty = Profile.of(views, members).novelty(views, members)["size"]
+    own, larger, smaller = np.split(novelty, [4, 8])
+    for further in (larger, smaller):
+        assert (np.diff([own.max(), *further]) > 0.5).all()
+
+
+def test_shapes_tell_apart_graphs_with_the_same_degrees(encode):
+    tail_at_end, tail_in_middle = nx.path_graph(7), nx.path_graph(7)
+    tail_at_end.add_edge(1, 7)
+    tail_in_middle.add_edge(3, 7)
+    views = describe(*encode([tail_at_end, tail_in_middle]))
+    assert np.array_equal(*views["degrees"])
+    assert np.dot(*views["shapes"]) < 0.5
