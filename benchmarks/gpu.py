@@ -22,6 +22,12 @@ def check_nodes(device: torch.device) -> None:
     gpu_nodes.main(device)
 
 
+def profile_nodes(device: torch.device) -> None:
+    from benchmarks import gpu_nodes
+
+    gpu_nodes.profile_rounds(device)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", type=torch.device, default="cuda")
@@ -34,6 +40,7 @@ def main() -> int:
     failures = 0
     # A failed recording can leave the GPU unusable, so whatever can do without one comes first.
     parts = gpu_anomaly.EAGER_PARTS | {"GFL-SAR": check_nodes} | gpu_anomaly.RECORDED_PARTS
+    parts["GFL-SAR by operator"] = profile_nodes  # last, so that the profiler slows no timing
     for title, part in parts.items():
         print(f"\n## {title}\n", flush=True)
         try:

@@ -1,10 +1,13 @@
 """GFL-SAR's part of `benchmarks.gpu`, on generated graphs."""
 
 import time
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import torch
+from torch.profiler import DeviceType
 
 from benchmarks.node_sites import PAPER, SCHEDULE, TunedSite, play_round
 from benchmarks.references.gfl_sar import ReferenceSite
@@ -13,6 +16,7 @@ from fedcore.weights import flat_weights, load_flat_weights
 
 TOLERANCE = 2e-3
 TIMED_ROUNDS = 3
+OPERATORS = 6
 # Name: nodes, edges, feature columns and sites.
 SIZES = {
     "Cora": (2708, 5278, 1433, 10),
@@ -72,13 +76,33 @@ def check_no_waiting(device: torch.device, eager: bool) -> None:
 
 def time_rounds(device: torch.device, eager: bool) -> None:
     print("| A site's round, like | Reference | Trellis | Ratio |\n|---|---|---|---|")
+    for name, site in _sites(device, eager):
+        plain, tuned = _seconds(site.reference()), _seconds(site)
+        print(f"| {name} | {plain * 1e3:.1f} ms | {tuned * 1e3:.1f} ms | {plain / tuned:.1f}x |")
+
+
+def profile_rounds(device: torch.device) -> None:
+    """Rounds are eager here: a recording runs the same kernels, but hides their operators."""
+    clock = "self_device_time_total" if device.type == "cuda" else "self_cpu_time_total"
+    print("| A site's round, like | Of | In operators | The largest |\n|---|---|---|---|")
+    for name, ours in _sites(device, eager=True):
+        for label, site in {"Reference": ours.reference(), "Trellis": ours}.items():
+            play_round(site)
+            with torch.profiler.profile() as profile:
+                play_round(site)
+            # A kernel is listed both by itself and under the operator that launched it.
+            operators = (op for op in profile.key_averages() if op.device_type == DeviceType.CPU)
+            spent = Counter({op.key: getattr(op, clock) for op in operators})
+            shares = (f"{op} {us / spent.total():.0%}" for op, us in spent.most_common(OPERATORS))
+            print(f"| {name} | {label} | {spent.total() / 1e3:.1f} ms | {', '.join(shares)} |")
+
+
+def _sites(device: torch.device, eager: bool) -> Iterator[tuple[str, TunedSite]]:
     for name, (nodes, edges, words, sites) in SIZES.items():
         if device.type != "cuda" and sites == 1:
             continue  # this one takes minutes on a CPU
         whole = generate_graph(0, nodes, edges, classes=7, words=words)
-        site = TunedSite(whole, PAPER, device, summed=sites > 1, sites=sites, eager=eager)
-        plain, tuned = _seconds(site.reference()), _seconds(site)
-        print(f"| {name} | {plain * 1e3:.1f} ms | {tuned * 1e3:.1f} ms | {plain / tuned:.1f}x |")
+        yield name, TunedSite(whole, PAPER, device, summed=sites > 1, sites=sites, eager=eager)
 
 
 def _quantities(site: TunedSite) -> dict[str, np.ndarray]:
