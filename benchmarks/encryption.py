@@ -10,8 +10,13 @@ import logging
 import statistics
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from pkgutil import resolve_name
 from typing import Any, NamedTuple, TypeVar
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -35,6 +40,28 @@ CORA = {"task": "nodes", "dataset": "Cora", "sites": SITES, "pages": False}
 GCN = {"classifier.network": "gcn", "classifier.hidden": HIDDEN}
 ROUNDS = 100
 REPEATS = 15
+PARTS = {
+    "Training and evaluation": ["client_app.nodes.job.NodesJob.train"],
+    "SEAL's calls": [
+        "tenseal.sealapi.CKKSEncoder.encode",
+        "tenseal.sealapi.CKKSEncoder.decode_complex",
+        "tenseal.sealapi.Encryptor.encrypt_symmetric",
+        "tenseal.sealapi.Decryptor.decrypt",
+        "tenseal.sealapi.Evaluator.add_inplace",
+        "tenseal.sealapi.Ciphertext.load",
+        "fedcore.secure.ckks.dump",
+    ],
+    "Packing, conversions and checksums": [
+        "client_app.post.seal_share",
+        "client_app.post.open_average",
+        "fedcore.secure.sums.RunningSum.add",
+        "fedcore.secure.sums.RunningSum.total",
+    ],
+    "Checkpoints": [
+        "client_app.training.Training._checkpoint",
+        "server_app.bookkeeping.Bookkeeper.commit",
+    ],
+}
 
 Outcome = TypeVar("Outcome")
 
@@ -139,6 +166,30 @@ def fedgcn(skip_matrix: bool) -> Iterator[Row]:
     yield saving("2-hop feature sums: bytes", size / 1e6, channel.bytes / 1e6, "MB", 20)
 
 
+def gcn_round_by_part() -> dict[str, float]:
+    """Return where a round's CPU seconds go, in runs that have a stopwatch on each part."""
+    spent: Counter[str] = Counter()
+
+    def watched(part: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any, **options: Any) -> Any:
+            before = spent.total()
+            seconds, outcome = timed(lambda: function(*arguments, **options))
+            spent[part] += seconds - (spent.total() - before)  # less the parts within this one
+            return outcome
+
+        return call
+
+    with ExitStack() as stack:
+        for part, targets in PARTS.items():
+            for target in targets:
+                stack.enter_context(patch(target, watched(part, resolve_name(target))))
+        run = partial(watched("Messages and the rest", run_on_cora), neighbors="features-2hop")
+        run(rounds=1, **GCN)
+        one_round = spent.copy()
+        run(rounds=1 + ROUNDS, **GCN)
+    return {part: (spent[part] - 2 * one_round[part]) / ROUNDS for part in spent}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -152,6 +203,9 @@ def main() -> None:
     for rows in (averaging(), score_sums(), fedgcn(skip_matrix)):
         for row in rows:
             print(row, flush=True)
+    print("\n| Part of a GCN round | Time |\n|---|---|")
+    for part, seconds in sorted(gcn_round_by_part().items(), key=lambda each: -each[1]):
+        print(f"| {part} | {seconds * 1e3:.0f} ms |")
 
 
 if __name__ == "__main__":
