@@ -1,9 +1,10 @@
-"""The steps around the rounds that score sums and feature sums have in common.
+"""The steps around the rounds that every mode with a blend has.
 
-1. `count_columns` and `train_scorer`: sites average two linear models.
+1. `count_columns` and `train_scorer`: sites average linear models.
 2. `fit_blend`: sites learn how much each piece of evidence from those is worth.
-3. The rounds: the network learns from the labels, and from the blend where there are none.
-4. `join_blend` and `fit_blend`: the network's own scores become part of the blend.
+3. `train_student`, as that fit goes on, and the rounds: one more linear model, and then the
+   network, learn from the labels, and from the blend where there are none.
+4. `join_blend` and `fit_blend`: those two and nearby validation labels become part of the blend.
 """
 
 from abc import ABC, abstractmethod
@@ -14,10 +15,11 @@ import numpy as np
 
 from client_app.job import Addend, Inbox, Outbox, Setup
 from client_app.nodes.boundary import bound_addend, owed
+from client_app.nodes.clues import inputs, late_clues
 from client_app.nodes.job import NodesJob
 from client_app.nodes.model import NodesModel
 from fedcore.arrays import Arrays, FloatArray, under
-from fedcore.data.forms import GraphPart, Split
+from fedcore.data.forms import Encoded, GraphPart, Split
 from fedcore.errors import SettingsError
 from fedcore.nodes import scorer
 from fedcore.nodes.blend import LARGEST_TERM, MOST_CLASSES, Blend, blended
@@ -25,7 +27,7 @@ from fedcore.nodes.evidence import Clues, first_guess, gather
 from fedcore.seeds import derive_seed
 
 STEP = 2.0**-10
-# The share of the network's loss that is for true labels; the rest is for the blend's guesses.
+# The share of a taught model's loss that is for true labels; the rest is for the blend's guesses.
 LABELS_SHARE = 0.3
 
 
@@ -44,7 +46,7 @@ class BlendJob(NodesJob, ABC):
         if self.classes > MOST_CLASSES:
             raise SettingsError(
                 f"The sites have {self.classes} classes, and the blend takes {MOST_CLASSES}. Merge "
-                "rare classes, or use neighbors=none, or classifier.blend=false on feature sums."
+                "rare classes, or use classifier.blend=false with neighbors=none or feature sums."
             )
         addend = bound_addend([*scorer.column_counts(self.features), self.own])
         return Outbox(counts=self._take(inbox), addend=addend)
@@ -62,7 +64,7 @@ class BlendJob(NodesJob, ABC):
             }
             shape = (len(self.examples), self.examples[0].rows.shape[1], self.classes)
             start = self.learned["scorer"] = np.zeros(shape, np.float32)
-        return Outbox(weights=scorer.train_scorer(start, self.examples).ravel())
+        return Outbox(weights=scorer.train_scorer(start, self.examples, scorer.LOCAL_STEPS).ravel())
 
     def fit_blend(self, inbox: Inbox) -> Outbox:
         if self.fitting:
@@ -73,8 +75,25 @@ class BlendJob(NodesJob, ABC):
         terms = self.blend.terms(self.validation_evidence, self.labels[self.split == Split.VAL])
         return Outbox(addend=Addend(terms, LARGEST_TERM, STEP))
 
+    def train_student(self, inbox: Inbox) -> Outbox:
+        """Take the student's steps in an exchange of `fit_blend`, which has no weights to send."""
+        outbox = self.fit_blend(replace(inbox, weights=None))
+        start = np.zeros_like(self.learned["scorer"][0])
+        if inbox.weights is not None:
+            previous = self.learned.get("student", [start])[-1]
+            start = scorer.look_ahead(self._keep_student(inbox.weights), previous)
+        weights = scorer.train_scorer(start[None], [self._lessons()], scorer.STUDENT_STEPS)
+        return replace(outbox, weights=weights.ravel())
+
+    def train(self, inbox: Inbox) -> Outbox:
+        """The only average that can precede the first round is the student's last."""
+        if inbox.round == 1 and inbox.weights is not None:
+            self._keep_student(inbox.weights)
+            inbox = replace(inbox, weights=None)
+        return super().train(inbox)
+
     def join_blend(self, inbox: Inbox) -> Outbox:
-        """Start the second fit, in which the delivered network is one more piece of evidence."""
+        """Start the second fit, in which the late clues are evidence too."""
         self.joined = True
         self.blend.direction[:] = 0
         vars(self).pop("validation_evidence", None)
@@ -105,21 +124,40 @@ class BlendJob(NodesJob, ABC):
         """Return what each of the linear models learns from."""
 
     @abstractmethod
-    def _complete_clues(self, inbox: Inbox) -> None:
-        """Keep what the step before the first `fit_blend` has summed."""
-
-    @abstractmethod
     def _clues(self) -> Clues:
         """Return what the linear models say of the site's own nodes."""
 
+    def _complete_clues(self, inbox: Inbox) -> None:
+        """Keep what the step before the first `fit_blend` has summed."""
+        self._keep_scorer(inbox)
+
     def _evidence(self) -> FloatArray:
-        network = self._predict() if self.joined else None
-        return gather(self._clues(), self.adjacency, self.known_labels, network)
+        late = None
+        if self.joined:
+            late = late_clues(self.learned | self._own_labels(), self.features, self._predict())
+        return gather(self._clues(), self.adjacency, self.known_labels, late)
+
+    def _lessons(self) -> scorer.Examples:
+        seed = derive_seed(self.setup.settings.seed, self.setup.name, "student")
+        chosen = scorer.student_sample(self.own, seed)
+        rows = inputs(self.learned, Encoded(*(block[chosen] for block in self.features)))
+        targets = self._targets()[chosen]
+        return scorer.Examples(rows, targets / targets.sum())
+
+    def _own_labels(self) -> Arrays:
+        held_out = np.where(self.split == Split.VAL, self.labels, -1)
+        return {"labels": self.known_labels, "val_labels": held_out}
 
     def _keep_scorer(self, inbox: Inbox) -> FloatArray:
         average = owed(inbox.weights).astype(np.float32)
         self.learned["scorer"] = average.reshape(self.learned["scorer"].shape)
         return self.learned["scorer"]
+
+    def _keep_student(self, weights: FloatArray) -> FloatArray:
+        """Keep the first average too: it is near each class's mean row, and overfits least."""
+        average = weights.astype(np.float32).reshape(self.learned["scorer"].shape[1:])
+        self.learned["student"] = np.stack([self.learned.get("student", [average])[0], average])
+        return average
 
     def _take(self, inbox: Inbox) -> dict[str, int]:
         if inbox.total is not None:
@@ -138,5 +176,5 @@ class BlendJob(NodesJob, ABC):
     def _model(self) -> NodesModel:
         if not self.learned:
             return super()._model()
-        learned = self.learned | {"labels": self.known_labels, "blend": self.blend.weights}
+        learned = self.learned | self._own_labels() | {"blend": self.blend.weights}
         return replace(super()._model(), learned=learned)

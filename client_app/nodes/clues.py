@@ -1,14 +1,15 @@
 """Apply the linear models in `learned`, in the same way during a run and after it."""
 
+import numpy as np
 from scipy.sparse import csr_array
 
-from fedcore.arrays import Arrays
+from fedcore.arrays import Arrays, FloatArray
 from fedcore.data.encoding import BUCKETS_PER_NAME
 from fedcore.data.forms import Encoded
 from fedcore.data.schema import Schema
 from fedcore.nodes.architecture import Neighbors
 from fedcore.nodes.coarsening import allowed_detail
-from fedcore.nodes.evidence import Clues, summed_clues
+from fedcore.nodes.evidence import Clues, LateClues, spread_clues
 from fedcore.nodes.graph import View
 from fedcore.nodes.score_sums import Chains
 from fedcore.nodes.scorer import class_scores, scorer_inputs
@@ -38,5 +39,16 @@ def alone_and_summed(learned: Arrays, features: Encoded, view: View) -> list[csr
 
 def feature_clues(learned: Arrays, features: Encoded, view: View, hops: int) -> Clues:
     pairs = zip(learned["scorer"], alone_and_summed(learned, features, view), strict=True)
-    alone, summed = (class_scores(model[None], x)[:, 0] for model, x in pairs)
-    return summed_clues(alone, summed, view.adjacency, hops)
+    first = [class_scores(model[None], x)[:, 0] for model, x in pairs]
+    return spread_clues(first, view.adjacency, hops)
+
+
+def local_clues(learned: Arrays, features: Encoded, adjacency: csr_array, hops: int) -> Clues:
+    """Without neighbor sums there is one model, and its scores travel within the site."""
+    alone = class_scores(learned["scorer"], inputs(learned, features))[:, 0]
+    return spread_clues([alone], adjacency, hops)
+
+
+def late_clues(learned: Arrays, features: Encoded, network: FloatArray) -> LateClues:
+    student = class_scores(learned["student"], inputs(learned, features))
+    return LateClues(network, student, np.maximum(learned["labels"], learned["val_labels"]))

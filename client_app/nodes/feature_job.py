@@ -16,7 +16,7 @@ from fedcore.arrays import matrix_from_arrays, matrix_to_arrays
 from fedcore.nodes.evidence import Clues
 from fedcore.nodes.feature_sums import feature_terms, summed_view, term_counts
 from fedcore.nodes.graph import View, side_by_side
-from fedcore.nodes.scorer import Examples
+from fedcore.nodes.scorer import Examples, labelled
 
 FRACTION_STEP = 2.0**-10
 
@@ -61,12 +61,9 @@ class FeatureSumsJob(BlendJob):
         return summed_view(self.terms + self._received(), self.adjacency)
 
     def _examples(self) -> list[Examples]:
-        members = np.flatnonzero(self.known_labels >= 0)
+        members = self.known_labels >= 0
         both = alone_and_summed(self.learned, self.features, self.graph.view)
-        return [Examples(x[members], self.labels[members]) for x in both]
-
-    def _complete_clues(self, inbox: Inbox) -> None:
-        self._keep_scorer(inbox)
+        return [labelled(x[: self.own], self.labels, members, self.classes) for x in both]
 
     def _clues(self) -> Clues:
         hops = self.setup.settings.classifier.hops

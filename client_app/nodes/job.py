@@ -1,4 +1,4 @@
-"""A site's rounds and close in `task=nodes`. By itself this is `neighbors=none`."""
+"""A site's rounds and close in `task=nodes`. By itself this is the bare network."""
 
 from collections.abc import Callable
 from functools import cached_property

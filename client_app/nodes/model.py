@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from torch import nn
 
-from client_app.nodes.clues import feature_clues, start_chains
+from client_app.nodes.clues import feature_clues, late_clues, local_clues, start_chains
 from client_app.nodes.saved_sums import SavedSums
 from fedcore import storage
 from fedcore.arrays import Arrays, FloatArray
@@ -27,7 +27,7 @@ from fedcore.nodes.graph import DEGREE_BINS, Graph, View, local_view, side_by_si
 from fedcore.nodes.score_sums import row_width
 from fedcore.weights import load_module_state, module_state
 
-FORMAT = storage.Format("node classifier", 1)
+FORMAT = storage.Format("node classifier", 2)
 FILE = "model.safetensors"
 
 
@@ -40,7 +40,7 @@ class NodesModel:
     architecture: Architecture
     network: nn.Module
     sums: SavedSums | None = None
-    # The linear models, the blend, and each saved node's training label; empty without a blend.
+    # The linear models, the blend, and the saved nodes' labels; empty without a blend.
     learned: Arrays = field(default_factory=dict)
 
     @classmethod
@@ -51,8 +51,8 @@ class NodesModel:
         architecture = Architecture(**facts["architecture"])
         network = build_network(schema.width or DEGREE_BINS, len(schema.classes), architecture, 0)
         load_module_state(network, arrays, "network.")
-        sums = None if facts["neighbors"] == "none" else SavedSums.from_arrays(arrays)
         learned = {name: arrays[name] for name in facts["learned"]}
+        sums = SavedSums.from_arrays(arrays) if learned or facts["neighbors"] != "none" else None
         return cls(schema, facts["neighbors"], architecture, network.to(device), sums, learned)
 
     def save(self, model_dir: Path) -> None:
@@ -69,12 +69,13 @@ class NodesModel:
 
     def score(self, data: GraphPart, warn: Callable[[str], None] = log.warning) -> pd.DataFrame:
         """Return `node`, `prediction` and `confidence`. The labels in `data` are not read."""
-        if self.sums and (new := np.count_nonzero(self.sums.find(data) < 0)):
+        sums = None if self.neighbors == "none" else self.sums
+        if sums and (new := np.count_nonzero(sums.find(data) < 0)):
             warn(
                 f"{new:,} of {len(data.node_ids):,} nodes had no cross-site sums saved with the "
                 "model. They are classified from this site's data alone."
             )
-        elif self.sums:
+        elif sums:
             log.info("0 of %s nodes had no cross-site sums.", f"{len(data.node_ids):,}")
         return self.tabulate(data, self.probabilities(data, self.schema.encode(data.features)))
 
@@ -85,27 +86,31 @@ class NodesModel:
         features = with_structure(features, adjacency)
         if not self.sums:
             return self._classify(local_view(features, adjacency), own)
-        # The site's training labels, and their folds, follow the nodes' ids.
+        # The site's labels, and their folds, follow the nodes' ids.
         found, learned = self.sums.find(data), dict(self.learned)
-        for name in learned.keys() & {"labels", "folds"}:
+        for name in learned.keys() & {"labels", "val_labels", "folds"}:
             learned[name] = np.where(found < 0, -1, learned[name][found])
         received = self.sums.rows_for(data)
-        if self.neighbors in FEATURE_SUMS:
+        classes = len(self.schema.classes)
+        if self.neighbors == "none":
+            view = local_view(features, adjacency)
+            adjacency = view.adjacency
+            clues = local_clues(learned, features, adjacency, hops_of(learned["blend"], classes))
+        elif self.neighbors in FEATURE_SUMS:
             terms = feature_terms(side_by_side(*features), adjacency)
             view = summed_view(terms + received, adjacency)
             if not learned:
                 return self._classify(view, own)
-            hops = hops_of(learned["blend"], len(self.schema.classes))
-            clues = feature_clues(learned, features, view, hops)
+            clues = feature_clues(learned, features, view, hops_of(learned["blend"], classes))
         else:
             view = local_view(features, adjacency)
             chains = start_chains(self.schema, self.neighbors, learned, features, adjacency)
-            hops = received.shape[1] // row_width(len(self.schema.classes))
+            hops = received.shape[1] // row_width(classes)
             for hop in np.hsplit(received[:own].toarray(), hops):
                 chains.advance(hop)
             clues = chain_clues(chains, learned["affinity"])
-        evidence = gather(clues, adjacency, learned["labels"], self._classify(view, own))
-        return blended(evidence, learned["blend"])
+        late = late_clues(learned, features, self._classify(view, own))
+        return blended(gather(clues, adjacency, learned["labels"], late), learned["blend"])
 
     def tabulate(self, data: GraphPart, probabilities: FloatArray) -> pd.DataFrame:
         predictions = np.array(self.schema.classes, object)[probabilities.argmax(axis=1)]

@@ -16,7 +16,7 @@ from fedcore.arrays import Arrays, FloatArray
 from fedcore.data.forms import GraphPart, Split
 from fedcore.nodes.evidence import Clues, affinity_terms, chain_clues
 from fedcore.nodes.score_sums import Chains
-from fedcore.nodes.scorer import FOLDS, Examples, deal_folds
+from fedcore.nodes.scorer import FOLDS, Examples, deal_folds, labelled
 from fedcore.seeds import derive_seed
 
 
@@ -70,7 +70,7 @@ class ScoreSumsJob(BlendJob):
     def _examples(self) -> list[Examples]:
         x = inputs(self.learned, self.features)
         members = (self.folds == fold for fold in range(FOLDS))
-        return [Examples(x[fold], self.labels[fold]) for fold in members]
+        return [labelled(x, self.labels, fold, self.classes) for fold in members]
 
     def _complete_clues(self, inbox: Inbox) -> None:
         self.learned["affinity"] = owed(inbox.total)

@@ -18,6 +18,10 @@ SMOOTHING = 0.07
 LABEL_HOPS = 6
 # A class with this many examples has its affinity shrunk by half.
 AFFINITY_PRIOR = 5
+# The first weights of the network, the student early and late, and labels one and two hops away.
+LATE_GUESS = (0.3, 0.0, 0.2, 0.0, 0.0)
+# The student's first average is timid, and the blend's pull would deny it a large weight.
+FIRST_AVERAGE_GAIN = 4
 
 
 class Clues(NamedTuple):
@@ -27,34 +31,45 @@ class Clues(NamedTuple):
     kinship: FloatArray
 
 
+class LateClues(NamedTuple):
+    """What joins the blend after the rounds. No model is taught from it."""
+
+    network: FloatArray  # class probabilities
+    student: FloatArray  # [own nodes, 2, classes]: after its first exchange, and after its last
+    labels: IntArray  # -1 but for training and validation nodes
+
+
 def chain_clues(chains: Chains, affinity: FloatArray) -> Clues:
     """Return the clues of score sums: each hop's mean over the two chains."""
     hops = [hop.mean(axis=1) for hop in (chains.exact, *chains.hops[1:])]
     return Clues(hops, _kinship(chains, affinity))
 
 
-def summed_clues(alone: FloatArray, summed: FloatArray, adjacency: csr_array, hops: int) -> Clues:
-    """Return the clues of feature sums, from scores of own nodes' rows and of known nodes' sums.
-
-    Further hops use the edges that the site knows, and so cost no exchange.
-    """
-    found, sizes = [alone, summed], np.diff(adjacency.indptr)[:, None] + np.float32(1)
+def spread_clues(first: list[FloatArray], adjacency: csr_array, hops: int) -> Clues:
+    """Continue the `first` hops over the edges that the site knows, which costs no exchange."""
+    alone, found = first[0], list(first)
+    sizes = np.diff(adjacency.indptr)[:, None] + np.float32(1)
     while len(found) <= hops:
         found.append((adjacency @ found[-1] + found[-1]) / sizes)
     return Clues([hop[: len(alone)] for hop in found], np.zeros_like(alone))
 
 
 def gather(
-    clues: Clues, adjacency: csr_array, labels: IntArray, network: FloatArray | None
+    clues: Clues, adjacency: csr_array, labels: IntArray, late: LateClues | None
 ) -> FloatArray:
     """Return all evidence, in the order of `first_guess`: [own nodes, classes, pieces].
 
-    `labels` is -1 but for training nodes. The `network`'s probabilities join once it is trained.
+    `labels` is -1 but for training nodes.
     """
     hops, kinship = clues
     nearby = _nearby_labels(adjacency, labels, kinship.shape[1])
-    learned = np.zeros_like(kinship) if network is None else log_odds(network)
-    pieces = [*map(log_odds, hops), *hops, *nearby, kinship, learned]
+    pieces = [*map(log_odds, hops), *hops, *nearby, kinship]
+    if late is None:
+        pieces += [np.zeros_like(kinship)] * len(LATE_GUESS)
+    else:
+        first, last = map(log_odds, late.student.swapaxes(0, 1))
+        pieces += [log_odds(late.network), FIRST_AVERAGE_GAIN * first, last]
+        pieces += others_labels(adjacency, late.labels, kinship.shape[1])
     return np.stack(pieces, axis=2, dtype=np.float32).clip(-LARGEST_EVIDENCE, LARGEST_EVIDENCE)
 
 
@@ -66,7 +81,7 @@ def hops_of(weights: FloatArray, classes: int) -> int:
 def first_guess(hops: int) -> FloatArray:
     """Return the weight that each piece has until validation nodes say otherwise."""
     logs, means = np.full(hops + 1, 2 / (hops + 1)), np.zeros(hops + 1)
-    return np.concatenate([logs, means, [0.2, 0.2, 0.0, 0.5]])
+    return np.concatenate([logs, means, [0.2, 0.2, 0.0], LATE_GUESS])
 
 
 def log_odds(probabilities: FloatArray) -> FloatArray:
@@ -76,9 +91,7 @@ def log_odds(probabilities: FloatArray) -> FloatArray:
 
 def _nearby_labels(adjacency: csr_array, labels: IntArray, classes: int) -> list[FloatArray]:
     """Return the site's own training labels one hop away, and spread over all edges it knows."""
-    own, members = len(labels), np.flatnonzero(labels >= 0)
-    seeds = np.zeros((adjacency.shape[0], classes), np.float32)
-    seeds[members, labels[members]] = 1
+    own, seeds = len(labels), _seeds(labels, adjacency.shape[0], classes)
     adjacent = (adjacency @ seeds)[:own]
     degrees = np.maximum(np.diff(adjacency.indptr), 1).astype(np.float32)[:, None]
     spread = seeds
@@ -86,6 +99,25 @@ def _nearby_labels(adjacency: csr_array, labels: IntArray, classes: int) -> list
         spread = seeds + 0.8 * (adjacency @ spread) / degrees
     spread = spread[:own] + 0.01 / classes
     return [np.log1p(adjacent), log_odds(spread / spread.sum(axis=1, keepdims=True))]
+
+
+def others_labels(adjacency: csr_array, labels: IntArray, classes: int) -> list[FloatArray]:
+    """Return the site's own labels one and two hops away, the latter also by way of far ends.
+
+    A node's own label has no part in its row, so validation nodes stay held out.
+    """
+    own, seeds = len(labels), _seeds(labels, adjacency.shape[0], classes)
+    adjacent = adjacency @ seeds
+    # A path through a hub says less. Powers of two make taking out the paths that return exact.
+    through = np.exp2(-np.round(np.log2(np.maximum(np.diff(adjacency.indptr), 1)) / 2))[:, None]
+    further = adjacency @ (through * adjacent) - (adjacency @ through) * seeds
+    return [np.log1p(adjacent[:own]), np.log1p(further[:own])]
+
+
+def _seeds(labels: IntArray, nodes: int, classes: int) -> FloatArray:
+    seeds, members = np.zeros((nodes, classes), np.float32), np.flatnonzero(labels >= 0)
+    seeds[members, labels[members]] = 1
+    return seeds
 
 
 def affinity_terms(chains: Chains) -> FloatArray:

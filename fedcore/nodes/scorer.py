@@ -2,6 +2,7 @@
 
 Under score sums theirs are the scores that leave a site: training nodes are dealt into two folds,
 and one model learns from each. They ignore edges, so no label reaches a score through a neighbor.
+A further one, the student, learns from all labels and the blend's guesses. Its scores never leave.
 """
 
 from typing import NamedTuple
@@ -20,6 +21,8 @@ RANDOM_UNITS = 64
 # Lower counts are withheld, or another site could look up whether a guessed rare value occurs.
 FEWEST_COUNTED = 3
 LOCAL_STEPS = 15
+STUDENT_STEPS = 25
+MOST_STUDENT_EXAMPLES = 8192
 LEARNING_RATE = 12.0
 WEIGHT_DECAY = 1e-4
 MOMENTUM = 0.7
@@ -30,7 +33,7 @@ LARGEST_WEIGHT = 16
 
 class Examples(NamedTuple):
     rows: csr_array  # from `scorer_inputs`
-    labels: IntArray
+    targets: FloatArray  # [rows, classes]: each row's label or guess, times its share of the loss
 
 
 def deal_folds(trains: BoolArray, seed: int) -> IntArray:
@@ -70,20 +73,31 @@ def scorer_inputs(features: Encoded, rarity: FloatArray, projection: FloatArray)
     return side_by_side(divide_rows(discrete, lengths), continuous / 2, curves, bias)
 
 
-def train_scorer(weights: FloatArray, examples: list[Examples]) -> FloatArray:
+def train_scorer(weights: FloatArray, examples: list[Examples], steps: int) -> FloatArray:
     """Return `weights` [models, width, classes] after a site's gradient steps for each model."""
     trained = weights.astype(np.float32)
-    for model, (rows, labels) in zip(trained, examples, strict=True):
-        if not len(labels):
+    for model, (rows, targets) in zip(trained, examples, strict=True):
+        if not len(targets):
             continue
         rate = min(LEARNING_RATE, 2 / _curvature(rows))
-        columns = rows.T.tocsr() * np.float32(rate / len(labels))
-        for _ in range(LOCAL_STEPS):
-            errors = softmax(rows @ model, axis=1)
-            errors[np.arange(len(labels)), labels] -= 1
+        columns = rows.T.tocsr() * np.float32(rate)
+        shares = targets.sum(axis=1, keepdims=True)
+        for _ in range(steps):
+            errors = softmax(rows @ model, axis=1) * shares - targets
             model *= 1 - rate * WEIGHT_DECAY
             model -= columns @ errors
     return trained.clip(-LARGEST_WEIGHT, LARGEST_WEIGHT)
+
+
+def labelled(rows: csr_array, labels: IntArray, members: BoolArray, classes: int) -> Examples:
+    """Return the examples of `members`, each with an equal share."""
+    one_hot = np.eye(classes, dtype=np.float32)[labels[members]]
+    return Examples(rows[members], one_hot / max(len(one_hot), 1))
+
+
+def student_sample(nodes: int, seed: int) -> IntArray:
+    """Return the nodes that the student learns from: all of them, unless the site is large."""
+    return np.sort(np.random.default_rng(seed).permutation(nodes)[:MOST_STUDENT_EXAMPLES])
 
 
 def look_ahead(average: FloatArray, previous: FloatArray) -> FloatArray:

@@ -38,9 +38,9 @@ class ClassifierSettings(Section):
     """Full-batch steps that a site takes in a round."""
 
     blend: bool = True
-    """Whether, on feature sums, GFL-SAR is blended with two linear models. Score sums need it."""
+    """Whether GFL-SAR is blended with linear models. Score sums are blended regardless."""
     scorer_steps: int = Field(7, ge=1)
-    """Exchanges that train the two linear models."""
+    """Exchanges that train the linear models whose scores travel."""
     hops: int = Field(6, ge=1, le=32)
     """How far the linear models' scores travel. Under score sums each hop is an exchange."""
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from fedcore.consent import consents_needed
-from fedcore.nodes.architecture import SCORE_SUMS
 from fedcore.pages.templates import render
 from fedcore.settings import Settings
+from server_app.phases.nodes import is_blended
 from server_app.report.record import Record
 
 NOTHING = "nothing"
@@ -122,6 +122,6 @@ def _shared(settings: Settings, plain: bool) -> Iterator[Row]:
         yield Row("Cross-site edges", routes, "which of its far ends share an owner")
         sums = NEIGHBOR_SUMS[settings.neighbors]
         yield summed("Neighbor sums", sums, needs_consent=settings.neighbors != "scores")
-        if settings.neighbors in SCORE_SUMS:
-            yield summed("Feature counts", "how many nodes at all sites have each hashed feature")
-            yield summed("Statistics that fit the blend", "sums over all sites")
+    if settings.task == "nodes" and is_blended(settings):
+        yield summed("Feature counts", "how many nodes at all sites have each hashed feature")
+        yield summed("Statistics that fit the blend", "sums over all sites")

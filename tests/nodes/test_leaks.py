@@ -6,13 +6,16 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
+from client_app.nodes.blend_job import BlendJob
 from fedcore.data.forms import Categories, Encoded, Split
 from fedcore.data.nodes_example import generate_graph
 from fedcore.data.partition import deal, random_split
+from fedcore.nodes.evidence import others_labels
 from fedcore.nodes.score_sums import Chains
 from fedcore.nodes.scorer import FOLDS, column_counts
 
 CLASSES = 4
+GFL_SAR = {"classifier.network": "gfl-sar"}
 
 
 def split_up(whole, sites):
@@ -91,9 +94,41 @@ def test_nothing_that_a_node_sends_in_any_hop_depends_on_its_label(federate, mon
 def test_changing_test_labels_changes_no_prediction(federate, neighbors):
     parts = split_up(generate_graph(0, nodes=300, edges=900), 2)
     changed = [relabelled(part, part.split == Split.TEST) for part in parts]
-    first, second = (federate(each, {"neighbors": neighbors}) for each in (parts, changed))
+    keys = {"neighbors": neighbors} | (GFL_SAR if neighbors == "none" else {})
+    first, second = (federate(each, keys) for each in (parts, changed))
     assert all(a.equals(b) for a, b in zip(first.tables, second.tables, strict=True))
     assert first.metrics["accuracy"] > second.metrics["accuracy"] + 0.2
+
+
+def test_a_nodes_own_label_is_no_evidence_for_it():
+    whole = generate_graph(0, nodes=60, edges=240)
+    adjacency, labels = whole.adjacency.astype(np.float32), whole.labels[:40]
+    before = np.stack(others_labels(adjacency, labels, CLASSES), axis=2)
+    for node in range(40):
+        hidden = np.where(np.arange(40) == node, -1, labels)
+        after = np.stack(others_labels(adjacency, hidden, CLASSES), axis=2)
+        np.testing.assert_array_equal(after[node], before[node])
+        assert (after != before).any()
+
+
+def test_validation_accuracy_is_held_out_though_validation_labels_are_evidence(federate):
+    """Labels are random here, so only a node's own label could lift it above chance."""
+    whole = generate_graph(0, nodes=2400, edges=4800)
+    whole = replace(whole, labels=np.random.default_rng(0).integers(CLASSES, size=2400))
+    assert federate(split_up(whole, 2)).metrics["val_accuracy"] < 1 / CLASSES + 0.07
+
+
+def test_without_neighbor_sums_edges_to_other_sites_change_nothing_that_is_sent(
+    federate, monkeypatch
+):
+    fit, sent = BlendJob.fit_blend, []
+    monkeypatch.setattr(BlendJob, "fit_blend", lambda *both: sent.append(fit(*both)) or sent[-1])
+    parts = split_up(generate_graph(0, nodes=300, edges=900), 2)
+    inner = [part.edge_index[:, (part.edge_index < len(part.node_ids)).all(0)] for part in parts]
+    cut = [replace(part, edge_index=edges) for part, edges in zip(parts, inner, strict=True)]
+    first, second = (federate(each, GFL_SAR | {"neighbors": "none"}) for each in (parts, cut))
+    np.testing.assert_array_equal(*np.split(np.stack([each.addend.values for each in sent]), 2))
+    assert all(a.equals(b) for a, b in zip(first.tables, second.tables, strict=True))
 
 
 def test_a_value_that_one_or_two_nodes_have_is_not_counted():

@@ -59,9 +59,39 @@ def test_every_kind_of_sum_beats_none_which_beats_being_alone(federate):
 
 
 def test_where_neighbors_differ_the_default_is_no_worse_than_without_edges(federate):
-    unlike, edgeless = (generate_graph(0, **each) for each in ({"alike": 0.05}, {"edges": 0}))
-    found, floor = (federate(split_up(each)).metrics["accuracy"] for each in (unlike, edgeless))
-    assert found > floor - 0.01
+    def accuracy(**shape):
+        runs = (federate(split_up(generate_graph(seed, **shape))) for seed in (100, 101, 102))
+        return np.mean([run.metrics["accuracy"] for run in runs])
+
+    assert min(accuracy(alike=0.05), accuracy(alike=0.25)) > accuracy(edges=0) - 0.01
+
+
+def test_the_student_gains_from_nodes_without_labels(federate, monkeypatch):
+    """Each site has more nodes than the student takes."""
+    monkeypatch.setattr("fedcore.nodes.scorer.MOST_STUDENT_EXAMPLES", 350)
+    parts = split_up(generate_graph(100, edges=0))
+    taught = federate(parts).metrics["test_loss"]
+    monkeypatch.setattr("fedcore.nodes.scorer.STUDENT_STEPS", 0)
+    assert taught < federate(parts).metrics["test_loss"] - 0.03
+
+
+@pytest.mark.parametrize("keys", [{"neighbors": "none"}, {"strategy": "alone"}])
+def test_the_most_private_modes_are_blended_unless_told_not_to(federate, keys):
+    blend, bare = (
+        federate(split_up(), GFL_SAR | keys | {"classifier.blend": on}) for on in (True, False)
+    )
+    assert blend.metrics["accuracy"] > bare.metrics["accuracy"] + 0.05
+    assert not any(blend.sent)
+    assert not NodesModel.load(bare.models[0]).learned
+
+
+def test_a_site_that_is_alone_with_few_labels_or_none_to_train_on_gets_predictions(federate):
+    parts = split_up(sites=2)
+    few = np.where(np.arange(len(parts[0].split)) < 3, Split.TRAIN, Split.TEST).astype(np.int8)
+    untrained = np.where(parts[1].split == Split.TRAIN, Split.VAL, parts[1].split).astype(np.int8)
+    parts = [replace(parts[0], split=few), replace(parts[1], split=untrained)]
+    run = federate(parts, GFL_SAR | {"strategy": "alone"})
+    assert all(table.confidence.between(0, 1).all() for table in run.tables)
 
 
 @pytest.mark.parametrize("signed_reals", [False, True])

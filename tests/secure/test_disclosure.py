@@ -27,10 +27,10 @@ def test_scores_say_little_more_of_the_features_than_the_predicted_class(columns
         return scorer.scorer_inputs(encoded(rows), np.empty(0, np.float32), projection)
 
     x, folds = inputs(known), scorer.deal_folds(np.ones(600, bool), seed=0)
-    examples = [scorer.Examples(x[folds == f], logits[folds == f].argmax(axis=1)) for f in (0, 1)]
+    examples = [scorer.labelled(x, logits.argmax(axis=1), folds == f, classes) for f in (0, 1)]
     weights = np.zeros((scorer.FOLDS, x.shape[1], classes), np.float32)
     for _ in range(7):
-        weights = scorer.train_scorer(weights, examples)
+        weights = scorer.train_scorer(weights, examples, scorer.LOCAL_STEPS)
 
     def sent(rows):
         scores = scorer.class_scores(weights, inputs(rows))
