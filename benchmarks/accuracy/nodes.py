@@ -25,6 +25,15 @@ GCN = {
 FEDGCN = TWO_HOP | GCN
 NO_SUMS = PLAIN | {"neighbors": "none"}
 CENTRALIZED = NO_SUMS | GCN | {"sites": 1, "dirichlet-beta": IID}
+# Those steps are too long for rows with hundreds of words, as on Amazon Computers. These were
+# chosen on validation labels.
+CENTRALIZED_ADAM = CENTRALIZED | {
+    "rounds": 20,
+    "classifier.optimizer": "adam",
+    "classifier.learning-rate": 0.01,
+    "classifier.weight-decay": 0.0,
+    "classifier.local-steps": 30,
+}
 PAPER = PLAIN | {"preset": "gfl-sar-paper"}
 
 
@@ -176,11 +185,12 @@ TABLES = [
     ),
     Table(
         "nodes-larger",
-        "Test accuracy in percent on two larger graphs, 10 sites, IID.",
+        "Test accuracy in percent on two larger graphs, 10 sites, IID. The GCN takes 600 steps "
+        "of Adam.",
         ["Amazon Computers", "Coauthor CS"],
         {
             name: [percent(case(dataset, IID, keys), "accuracy") for dataset in LARGER]
-            for name, keys in {"Default (`scores`)": PLAIN, "Centralized GCN": CENTRALIZED}.items()
+            for name, keys in [("Default (`scores`)", PLAIN), ("Centralized GCN", CENTRALIZED_ADAM)]
         },
         most_seeds=1,
     ),
