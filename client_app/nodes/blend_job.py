@@ -85,13 +85,6 @@ class BlendJob(NodesJob, ABC):
         weights = scorer.train_scorer(start[None], [self._lessons()], scorer.STUDENT_STEPS)
         return replace(outbox, weights=weights.ravel())
 
-    def train(self, inbox: Inbox) -> Outbox:
-        """The only average that can precede the first round is the student's last."""
-        if inbox.round == 1 and inbox.weights is not None:
-            self._keep_student(inbox.weights)
-            inbox = replace(inbox, weights=None)
-        return super().train(inbox)
-
     def join_blend(self, inbox: Inbox) -> Outbox:
         """Start the second fit, in which the late clues are evidence too."""
         self.joined = True
@@ -162,6 +155,12 @@ class BlendJob(NodesJob, ABC):
     def _take(self, inbox: Inbox) -> dict[str, int]:
         if inbox.total is not None:
             self.blend.improve(inbox.total)
+        # The student's last average comes with round 1, or later to a lone site that missed it.
+        if inbox.weights is not None and self.learned:
+            network_size = sum(parameter.numel() for parameter in self.network.parameters())
+            if inbox.round == 1 or inbox.weights.size != network_size:
+                self._keep_student(inbox.weights)
+                inbox = replace(inbox, weights=None)
         return super()._take(inbox)
 
     def _targets(self) -> FloatArray:

@@ -27,7 +27,7 @@ from fedcore.nodes.graph import DEGREE_BINS, Graph, View, local_view, side_by_si
 from fedcore.nodes.score_sums import row_width
 from fedcore.weights import load_module_state, module_state
 
-FORMAT = storage.Format("node classifier", 2)
+FORMAT = storage.Format("node classifier", 1)
 FILE = "model.safetensors"
 
 

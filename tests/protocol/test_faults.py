@@ -272,3 +272,11 @@ def test_a_reply_that_cannot_be_read_costs_only_that_site_its_round(
     run = federate(FEDAVG | {"rounds": 3})
     assert [row["missing"] for row in run.history] == [[], ["site-1"], []]
     assert "site-1 failed with DamagedError" in logged.text
+
+
+@pytest.mark.parametrize("keys", [{}, {"strategy": "alone", "neighbors": "none"}])
+def test_a_site_that_misses_the_first_round_of_nodes_still_gets_its_model(federate, keys):
+    """That round brings the student's last average, which must not pass for the network's."""
+    run = federate({"task": "nodes", "deadline": 2} | keys, at(1, "late", round=1), nodes=4)
+    assert [row["sites"] for row in run.history] == [3, 4, 4, 4]
+    assert len(run.tables) == 4
