@@ -22,6 +22,7 @@ DEFAULT_RUNS = {
     "`anomaly` on NCI1, 10 sites": {"dataset": "NCI1", "sites": 10},
     "`nodes` example, 10 sites": {"task": "nodes", "sites": 10},
     "`nodes` on Cora, 10 sites": {"task": "nodes", "dataset": "Cora"},
+    "`nodes` on CiteSeer, 10 sites": {"task": "nodes", "dataset": "CiteSeer"},
 }
 
 

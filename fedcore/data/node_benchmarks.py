@@ -26,7 +26,7 @@ EXAMPLE_SITES = 4
 BENCHMARK_SITES = 10
 
 
-class Source(NamedTuple):
+class Origin(NamedTuple):
     """Where PyG keeps a benchmark: in `root / loader / subset / raw`."""
 
     loader: str
@@ -36,20 +36,20 @@ class Source(NamedTuple):
 
 PLANETOID_FILES = "{x,tx,allx,y,ty,ally,graph,test.index} from github.com/kimiyoung/planetoid"
 SHCHUR = "from github.com/shchur/gnn-benchmark"
-SOURCES = {
-    "Cora": Source("Planetoid", "Cora", f"ind.cora.{PLANETOID_FILES}"),
-    "CiteSeer": Source("Planetoid", "CiteSeer", f"ind.citeseer.{PLANETOID_FILES}"),
-    "PubMed": Source("Planetoid", "PubMed", f"ind.pubmed.{PLANETOID_FILES}"),
-    "Cora_ML": Source(
+ORIGINS = {
+    "Cora": Origin("Planetoid", "Cora", f"ind.cora.{PLANETOID_FILES}"),
+    "CiteSeer": Origin("Planetoid", "CiteSeer", f"ind.citeseer.{PLANETOID_FILES}"),
+    "PubMed": Origin("Planetoid", "PubMed", f"ind.pubmed.{PLANETOID_FILES}"),
+    "Cora_ML": Origin(
         "CitationFull", "cora_ml", "cora_ml.npz from github.com/abojchevski/graph2gauss"
     ),
-    "PolBlogs": Source("PolBlogs", "", "adjacency.tsv and labels.tsv from NetSet's polblogs"),
-    "Computers": Source("Amazon", "Computers", f"amazon_electronics_computers.npz {SHCHUR}"),
-    "Photo": Source("Amazon", "Photo", f"amazon_electronics_photo.npz {SHCHUR}"),
-    "CS": Source("Coauthor", "CS", f"ms_academic_cs.npz {SHCHUR}"),
-    "Physics": Source("Coauthor", "Physics", f"ms_academic_phy.npz {SHCHUR}"),
+    "PolBlogs": Origin("PolBlogs", "", "adjacency.tsv and labels.tsv from NetSet's polblogs"),
+    "Computers": Origin("Amazon", "Computers", f"amazon_electronics_computers.npz {SHCHUR}"),
+    "Photo": Origin("Amazon", "Photo", f"amazon_electronics_photo.npz {SHCHUR}"),
+    "CS": Origin("Coauthor", "CS", f"ms_academic_cs.npz {SHCHUR}"),
+    "Physics": Origin("Coauthor", "Physics", f"ms_academic_phy.npz {SHCHUR}"),
 }
-NAMES = (*GENERATED, *SOURCES)
+NAMES = (*GENERATED, *ORIGINS)
 
 
 def default_sites(name: str) -> int:
@@ -75,7 +75,7 @@ def load_site(
 @lru_cache(maxsize=2)
 def load_graph(name: str, root: Path) -> WholeGraph:
     """Return a whole benchmark. One without features becomes its largest component."""
-    loader, subset, files = SOURCES[name]
+    loader, subset, files = ORIGINS[name]
     with fetching(name, root / loader / subset / "raw", files):
         from torch_geometric import datasets
 
@@ -94,7 +94,7 @@ def load_graph(name: str, root: Path) -> WholeGraph:
 def _known_name(name: str) -> str:
     """Match in any letter case, with or without the family: `Amazon Computers` is `Computers`."""
     spellings = {_letters(known): known for known in NAMES}
-    spellings |= {_letters(source.loader + known): known for known, source in SOURCES.items()}
+    spellings |= {_letters(origin.loader + known): known for known, origin in ORIGINS.items()}
     if _letters(name) not in spellings:
         raise SettingsError(f"task=nodes has no dataset {name!r}. It has {', '.join(NAMES)}.")
     return spellings[_letters(name)]
