@@ -132,10 +132,9 @@ class BlendJob(NodesJob, ABC):
 
     def _lessons(self) -> scorer.Examples:
         seed = derive_seed(self.setup.settings.seed, self.setup.name, "student")
-        chosen = scorer.student_sample(self.own, seed)
+        chosen, targets = scorer.student_sample(self._targets(), self.split == Split.TRAIN, seed)
         rows = inputs(self.learned, Encoded(*(block[chosen] for block in self.features)))
-        targets = self._targets()[chosen]
-        return scorer.Examples(rows, targets / targets.sum())
+        return scorer.Examples(rows, targets)
 
     def _own_labels(self) -> Arrays:
         held_out = np.where(self.split == Split.VAL, self.labels, -1)

@@ -77,6 +77,12 @@ class NodesModel:
             )
         elif sums:
             log.info("0 of %s nodes had no cross-site sums.", f"{len(data.node_ids):,}")
+        if self.learned and self.sums and (known := np.count_nonzero(self.sums.find(data) >= 0)):
+            log.info(
+                "%s nodes have ids from the run, and are taken to be the same nodes: their saved "
+                "labels are evidence for those nearby.",
+                f"{known:,}",
+            )
         return self.tabulate(data, self.probabilities(data, self.schema.encode(data.features)))
 
     def probabilities(self, data: GraphPart, features: Encoded) -> FloatArray:

@@ -95,9 +95,19 @@ def labelled(rows: csr_array, labels: IntArray, members: BoolArray, classes: int
     return Examples(rows[members], one_hot / max(len(one_hot), 1))
 
 
-def student_sample(nodes: int, seed: int) -> IntArray:
-    """Return the nodes that the student learns from: all of them, unless the site is large."""
-    return np.sort(np.random.default_rng(seed).permutation(nodes)[:MOST_STUDENT_EXAMPLES])
+def student_sample(
+    targets: FloatArray, trains: BoolArray, seed: int
+) -> tuple[IntArray, FloatArray]:
+    """Return the nodes that the student learns from, and their targets.
+
+    A large site samples labelled and other nodes apart, so that few labels keep their share.
+    """
+    random, kept = np.random.default_rng(seed), np.zeros_like(targets)
+    for kind in filter(np.any, (trains, ~trains)):
+        sample = random.permutation(np.flatnonzero(kind))[:MOST_STUDENT_EXAMPLES]
+        kept[sample] = targets[sample] * (np.count_nonzero(kind) / len(sample))
+    chosen = np.flatnonzero(kept.any(axis=1))
+    return chosen, kept[chosen] / kept[chosen].sum()
 
 
 def look_ahead(average: FloatArray, previous: FloatArray) -> FloatArray:

@@ -14,6 +14,7 @@ from fedcore.data.node_benchmarks import load_graph
 from fedcore.data.nodes_example import generate_graph
 from fedcore.data.partition import WholeGraph, cut_out, deal, random_split, simple_adjacency
 from fedcore.errors import TrellisError
+from fedcore.nodes.scorer import MOST_STUDENT_EXAMPLES, student_sample
 from trellis.local import LocalGrid
 
 MODES = ["scores", "none", "labels", "features-1hop", "features-2hop"]
@@ -73,6 +74,14 @@ def test_the_student_gains_from_nodes_without_labels(federate, monkeypatch):
     taught = federate(parts).metrics["test_loss"]
     monkeypatch.setattr("fedcore.nodes.scorer.STUDENT_STEPS", 0)
     assert taught < federate(parts).metrics["test_loss"] - 0.03
+
+
+def test_the_student_keeps_a_large_site_s_few_labels_and_their_share():
+    trains = np.arange(100_000) % 5000 == 0
+    targets = np.where(trains, 0.3 / trains.sum(), 0.7 / (~trains).sum())[:, None]
+    chosen, kept = student_sample(targets, trains, seed=0)
+    assert len(chosen) == MOST_STUDENT_EXAMPLES + trains.sum()
+    assert kept[trains[chosen]].sum() == pytest.approx(0.3)
 
 
 @pytest.mark.parametrize("keys", [{"neighbors": "none"}, {"strategy": "alone"}])
