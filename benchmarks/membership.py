@@ -31,7 +31,9 @@ def federate(inputs: FloatArray, sites: list[IntArray], seed: int) -> list[Float
     """Return the motifs at the start and after each round, if each site teaches what it lists."""
     averages, random = [motifs.untrained_motifs()], np.random.default_rng(seed)
     for _ in range(SETTINGS.rounds):
-        trained = [motifs.motif_round(averages[-1], inputs[own], random) for own in sites]
+        trained = [
+            motifs.motif_round(averages[-1], inputs[own], len(sites), random) for own in sites
+        ]
         averages.append(np.average(trained, axis=0, weights=[len(own) for own in sites]))
     return averages
 
@@ -45,7 +47,7 @@ def span_errors(averages: list[FloatArray], inputs: FloatArray) -> list[FloatArr
     images = (after - (1 - motifs.LEARNING_RATE) * before) @ mixtures[strengths > 0.15].T
     directions = np.linalg.svd(images, full_matrices=False)[0]
     return [
-        1 - np.square(inputs @ directions[:, :count]).sum(axis=1) for count in (16, 32, 64, 128)
+        1 - np.square(inputs @ directions[:, :count]).sum(axis=1) for count in (8, 16, 32, 64, 128)
     ]
 
 
@@ -70,6 +72,8 @@ def attack(dataset: str, seed: int) -> dict[str, float]:
     error = motifs.motif_errors(averages[-1], inputs)
     # A well-informed attacker has as many other graphs from the same source, and trains a copy.
     copy_s_error = motifs.motif_errors(federate(inputs, held_out, seed)[-1], inputs)
+    fewest = np.array_split(trained[: motifs.FEWEST_GRAPHS : 2], motifs.FEWEST_SITES)
+    fewest_s_error = motifs.motif_errors(federate(inputs, fewest, seed)[-1], inputs)
     others = np.isin(np.arange(len(inputs)), np.concatenate(sites[1:]))
     gram = Profile.of(views, others).grams["patterns" if "patterns" in views else "walks"]
     rows = views["patterns" if "patterns" in views else "walks"].astype(float)
@@ -81,6 +85,7 @@ def attack(dataset: str, seed: int) -> dict[str, float]:
             auc(errors, taught) for errors in span_errors(averages, inputs)
         ),
         "motifs' error beside a copy's, taught half": auc(error / copy_s_error, taught),
+        "motifs' error in the smallest group, taught half": auc(fewest_s_error, fewest),
         "`profile=shared`, all training graphs": auc(leverage, sites),
     }
 

@@ -79,6 +79,9 @@ class Inbox:
     # owed. Those are its own nodes or, after a relay, its far ends. Sparse if the
     # site's own rows were.
     neighbors: FloatArray | csr_array | None = None
+    # The sites in this step's group, and this one's share of their training data.
+    group_size: int = 1
+    share: float = 1
 
 
 @dataclass(frozen=True)

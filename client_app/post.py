@@ -56,7 +56,8 @@ class SealedPost:
         if mail.rows is not None:
             sums, transit = self._under_way()
             neighbors = sums.finish(transit, mail.rows)
-        return Inbox(request.round, request.wants_embedding, weights, total, neighbors)
+        group = request.group_size, request.share
+        return Inbox(request.round, request.wants_embedding, weights, total, neighbors, *group)
 
     def send(self, outbox: Outbox, request: Request) -> Reply:
         reply = _report(outbox)

@@ -21,7 +21,7 @@ def observe(
     nodes: IntArray,
     novelty: Evidence,
     evaluation: Evaluation | None,
-    motif_errors: FloatArray | None,
+    left_over: FloatArray | None,
 ) -> Observed:
     """Put together what profile, network and motifs make of some graphs, as far as they count."""
     if evaluation is not None and settings.evidence == "raw":
@@ -29,6 +29,6 @@ def observe(
     errors = {}
     if evaluation is not None:
         errors[RECONSTRUCTION] = evaluation.statistics
-    if motif_errors is not None:
-        errors[MOTIFS] = motif_errors[:, None]
+    if left_over is not None:
+        errors[MOTIFS] = left_over[:, None]
     return Observed(novelty, errors, roles, nodes)

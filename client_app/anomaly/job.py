@@ -18,6 +18,8 @@ from client_app.pages.anomaly import write_anomaly_page
 from fedcore.anomaly.batches import Graphs
 from fedcore.anomaly.detector import MOTIFS, Detector, Evidence, Observed, Roles, evidence_weights
 from fedcore.anomaly.motifs import (
+    FEWEST_GRAPHS,
+    FEWEST_SITES,
     motif_errors,
     motif_inputs,
     motif_round,
@@ -65,27 +67,20 @@ class AnomalyJob:
         schedule = settings.network.schedule()
         self.trainer = Trainer(network, self.graphs, schedule, setup.device, structure_only=fedstar)
 
-        # Others' graphs say nothing of ours unless their features mean the same.
-        gain = min(setup.schema_peers, setup.federation["train"] / trains.sum())
-        featureless = not any(block.shape[1] for block in setup.features)
-        self.evidence_weights = evidence_weights(gain, featureless=featureless)
         self.motifs = untrained_motifs()
-        shares_all = settings.strategy not in ("alone", "fedstar") and setup.federation["sites"] > 2
+        sites = setup.federation["sites"]
+        shares_all = settings.strategy not in ("alone", "fedstar") and sites >= FEWEST_SITES
         self.sends_motifs = settings.detector.uses_motifs and shares_all
-        # Two peers have too little to gain, and hand the motifs back as they came. Among more,
-        # a large site still teaches them for the sake of the small ones.
-        self.teaches_motifs = self.sends_motifs and setup.schema_peers > 2
-        self.uses_motifs = self.teaches_motifs and self.evidence_weights[MOTIFS] > 0
 
     def train(self, inbox: Inbox) -> Outbox:
         """Measure the group's last average, and train on from it."""
-        self._adopt(inbox.weights)
+        self._adopt(inbox)
         metrics = self._watch()
         taught = np.flatnonzero(self.roles.taught)
         proximal_mu = self.settings.proximal_mu if self.settings.strategy == "fedprox" else 0
         metrics["loss"] = Measure(self.trainer.train(taught, proximal_mu))
-        if self.teaches_motifs:
-            self._train_motifs(taught, inbox.round)
+        if self.group_has_motifs:
+            self._train_motifs(taught, inbox)
         embedding = None
         if inbox.wants_embedding:
             anchored = self.settings.clusters.embedding == "anchored"
@@ -97,7 +92,7 @@ class AnomalyJob:
 
     def share_profile(self, inbox: Inbox) -> Outbox:
         """Add this site's profile to its group's, unless no other site has the same features."""
-        self._adopt(inbox.weights)
+        self._adopt(inbox)
         # No entry of a view exceeds 1, or, for counts, the root of the graph's size in their unit.
         federation = self.setup.federation
         limit = max(federation["train"], federation["nodes"] / TYPICAL_NODES) + 1
@@ -106,7 +101,7 @@ class AnomalyJob:
 
     def close(self, inbox: Inbox) -> Outbox:
         """Calibrate, save the model, and score every graph."""
-        self._adopt(inbox.weights)
+        self._adopt(inbox)
         setup, data, trains = self.setup, self.setup.data, self.roles.trains
         profile = self._own_profile
         if inbox.total is not None and setup.schema_peers > 1:
@@ -165,19 +160,30 @@ class AnomalyJob:
         made = {"node_walks": self.graphs.walks, "digests": self.digests}
         setup.shelf.put("described", made | self.views)
 
-    def _adopt(self, weights: FloatArray | None) -> None:
-        if weights is None:
+    def _adopt(self, inbox: Inbox) -> None:
+        """Take the group's average, and settle what the motifs of such a group are worth."""
+        setup, graphs = self.setup, round(self.roles.trains.sum() / inbox.share)
+        is_large = inbox.group_size >= FEWEST_SITES and graphs >= FEWEST_GRAPHS
+        self.group_has_motifs = self.sends_motifs and is_large
+        # Others' graphs say nothing of ours unless their features mean the same.
+        gain = min(setup.schema_peers, inbox.group_size, 1 / inbox.share)
+        featureless = not any(block.shape[1] for block in setup.features)
+        self.evidence_weights = evidence_weights(gain, featureless=featureless)
+        self.uses_motifs = self.group_has_motifs and self.evidence_weights[MOTIFS] > 0
+        if (weights := inbox.weights) is None:
             return
         if self.sends_motifs:
             weights, motifs = np.split(weights, [-self.motifs.size])
             self.motifs = motifs.reshape(self.motifs.shape).astype(np.float32)
         self.trainer.load_weights(weights)
 
-    def _train_motifs(self, taught: IntArray, round: int) -> None:
+    def _train_motifs(self, taught: IntArray, inbox: Inbox) -> None:
         # The digests keep other sites, which know the seed, from drawing the same noise.
-        seed = derive_seed(self.settings.seed, self.setup.name, round)
+        seed = derive_seed(self.settings.seed, self.setup.name, inbox.round)
         random = np.random.default_rng([seed, int(self.digests[taught].sum())])
-        self.motifs = motif_round(self.motifs, self._motif_inputs[taught], random)
+        # Where too few sites have these columns to gain, they add their part of the noise alone.
+        inputs = self._motif_inputs[taught] * (self.setup.schema_peers >= FEWEST_SITES)
+        self.motifs = motif_round(self.motifs, inputs, inbox.group_size, random)
 
     def _observe(
         self, chosen: IntArray, novelty: Evidence, *, keep: bool

@@ -13,7 +13,7 @@ from fedcore.arrays import BoolArray, FloatArray, IntArray
 
 MOTIFS, RECONSTRUCTION, RAW = "motifs", "reconstruction", "raw"
 RECONSTRUCTION_WEIGHT = 0.5
-MOTIFS_WEIGHT = 10
+MOTIFS_WEIGHT = 12
 # Where nodes have no features, their degrees are all that tells them apart.
 BARE_DEGREES_WEIGHT = 3
 # Errors count only if this many held-out graphs show what they are usually like.
@@ -23,14 +23,14 @@ FEWEST_HELD_OUT = 4
 Evidence = dict[str, FloatArray]
 
 
-def evidence_weights(federation_gain: float, *, featureless: bool = False) -> dict[str, float]:
-    """Return each kind's weight in the score, at a site whose federation has `federation_gain`
+def evidence_weights(group_gain: float, *, featureless: bool = False) -> dict[str, float]:
+    """Return each kind's weight in the score, at a site whose group has `group_gain`
     times its graphs. The motifs train on half of them, so they count once that half outnumbers
     the site's own graphs, which the profile knows better.
     """
     return {name: view.weight for name, view in VIEWS.items()} | {
         DEGREES: BARE_DEGREES_WEIGHT if featureless else VIEWS[DEGREES].weight,
-        MOTIFS: MOTIFS_WEIGHT * math.log10(min(max(federation_gain / 2, 1), 10)),
+        MOTIFS: MOTIFS_WEIGHT * math.log10(min(max(group_gain / 2, 1), 10)),
         RECONSTRUCTION: RECONSTRUCTION_WEIGHT,
         RAW: 1,
     }

@@ -19,12 +19,14 @@ from fedcore.arrays import FloatArray
 INPUTS = {"shapes": 1.0, "walks": 0.7, "patterns": 1.4, "attributes": 0.5}
 WIDTH = sum(VIEWS[name].width for name in INPUTS)
 # So few directions can hold only what many graphs have in common.
-MOTIFS = 16
+DIRECTIONS = 8
 BATCH = 1024
 LEARNING_RATE = 0.2
-# Beside one graph's part in a step, whose length is at most 1. Without noise the steps would lie
-# in the span of a site's graphs, and those of all rounds together would give the graphs away.
-NOISE = 0.01
+# The deviation of the noise in the sum of the other sites' steps, in which one graph's part has a
+# length of at most 1. It drowns most of what a single graph has to itself.
+NOISE = 0.1
+# In a smaller group, the motifs would be those of single graphs, or of the one other site.
+FEWEST_GRAPHS, FEWEST_SITES = 100, 3
 # Weights travel in fixed point. This lifts the weakest motif well above their rounding.
 GAIN = 8
 
@@ -42,14 +44,16 @@ def motif_inputs(views: Views) -> FloatArray:
 
 
 def untrained_motifs() -> FloatArray:
-    """Return weights [WIDTH, MOTIFS] so small that the first step outweighs them."""
-    return fixed_draws("motifs", WIDTH, MOTIFS) * np.float32(1e-4)
+    """Return weights [WIDTH, DIRECTIONS] so small that the first step outweighs them."""
+    return fixed_draws("motifs", WIDTH, DIRECTIONS) * np.float32(1e-4)
 
 
-def motif_round(weights: FloatArray, inputs: FloatArray, random: np.random.Generator) -> FloatArray:
-    """Move the weights towards X^T X Q / n, where Q is their orthonormal basis."""
+def motif_round(
+    weights: FloatArray, inputs: FloatArray, sites: int, random: np.random.Generator
+) -> FloatArray:
+    """Move one of `sites`' weights towards X^T X Q / n, where Q is their orthonormal basis."""
     batch = inputs[random.permutation(len(inputs))[:BATCH]]
-    noise = NOISE * random.standard_normal(weights.shape, np.float32)
+    noise = NOISE / (sites - 1) ** 0.5 * random.standard_normal(weights.shape, np.float32)
     step = (batch.T @ (batch @ _basis(weights)) + noise) * (GAIN / len(batch))
     return weights + LEARNING_RATE * (step - weights)
 

@@ -18,7 +18,7 @@ from fedcore.data.forms import Encoded
 
 class View(NamedTuple):
     width: int
-    ridge: float  # the lower, the finer the differences that count
+    ridge: float  # added to G's diagonal: the lower, the finer the differences that count
     weight: float  # in the score
     slack: float = 0  # deviations that do not count yet: such a view is a tripwire
 

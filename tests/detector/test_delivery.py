@@ -65,7 +65,7 @@ def test_a_saved_model_reproduces_the_run_on_graphs_that_did_not_train(example):
 )
 def test_each_kind_of_detector_is_saved_whole(run, trees, keys, kinds):
     new = trees(5, seed=9, split="test")
-    done = run({name: new + trees(25, ord(name), split="train") for name in "abc"}, **keys)
+    done = run({name: new + trees(35, ord(name), split="train") for name in "abc"}, **keys)
     table = done.tables["a"]
     telling = {"size", "patterns", "reconstruction", "motifs"}
     assert {kind for kind in telling if f"z_{kind}" in table} == kinds
@@ -124,11 +124,28 @@ def test_a_site_with_other_columns_keeps_to_its_own_graphs(run, trees):
     narrow = trees(25, seed=4)
     for graph in narrow:
         graph.x = graph.x[:, :3]
-    sites = {name: trees(25, ord(name)) for name in "abc"} | {"d": narrow}
+    sites = {name: trees(35, ord(name)) for name in "abc"} | {"d": narrow}
     shared, local = run(sites, profile="shared").tables, run(sites).tables
     assert "z_motifs" in shared["a"]
     assert "z_motifs" not in shared["d"]
     pd.testing.assert_frame_equal(shared["d"], local["d"])
+
+
+@pytest.mark.parametrize(("graphs", "sites"), [(33, "abc"), (60, "ab")])
+def test_a_small_group_sends_nothing_of_its_views(run, trees, monkeypatch, graphs, sites):
+    monkeypatch.setattr("client_app.anomaly.job.motif_round", lambda *_: pytest.fail("trained"))
+    done = run({name: trees(graphs, ord(name)) for name in sites})
+    assert "z_motifs" not in done.tables["a"]
+
+
+def test_a_site_alone_in_its_cluster_does_not_count_the_motifs(run, trees):
+    cliques = trees(40, seed=4)
+    for graph in cliques:
+        graph.edge_index = torch.combinations(torch.arange(graph.num_nodes)).T
+    sites = {name: trees(40, ord(name)) for name in "abc"} | {"d": cliques}
+    done = run(sites, **{"clusters.count": 2})
+    assert done.result.history[-1]["clusters"] == [["a", "b", "c"], ["d"]]
+    assert ["z_motifs" in done.tables[name] for name in "ad"] == [True, False]
 
 
 @pytest.mark.parametrize("graphs", [1, 2, 9])
@@ -168,8 +185,8 @@ def test_graphs_that_another_site_knows_are_less_unusual(run, trees, keys, colum
     known, unknown = trees(8, seed=7, split="test"), trees(8, seed=8, split="test")
     sites = {
         "a": known + unknown + trees(30, seed=1, split="train"),
-        "b": trees(8, seed=7, split="train") * 4,
-        "c": trees(8, seed=7, split="train") * 4,
+        "b": trees(8, seed=7, split="train") * 5,
+        "c": trees(8, seed=7, split="train") * 5,
     }
     table = run(sites, rounds=8, **keys).tables["a"]
     strengths = table[column][[str(graph) for graph in range(16)]].to_numpy()
