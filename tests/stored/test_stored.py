@@ -1,0 +1,50 @@
+"""What a release has stored opens, whole, in every later one."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import trellis
+from server_app.report.page import write_report
+
+ARCHIVES = sorted(Path(__file__).parent.glob("version-*.tar.xz"))
+TEXTS = dict.fromkeys(["graph", "node", "node_1", "node_2", "node_3"], str)
+
+
+@pytest.fixture(params=ARCHIVES, ids=lambda archive: archive.name)
+def unpacked(request, tmp_path):
+    shutil.unpack_archive(request.param, tmp_path, filter="data")
+    return tmp_path
+
+
+@pytest.fixture(params=["anomaly", "nodes"])
+def stored(request, unpacked):
+    return unpacked / request.param
+
+
+def test_a_stored_model_gives_the_table_that_it_gave(stored):
+    table = trellis.load_model(stored / "finished/sites/a/model", "cpu").score(stored / "data/a")
+    expected = pd.read_csv(stored / "scored.csv", dtype=TEXTS, keep_default_na=False)
+    # z-scores are rounded to two places, which another processor may do the other way.
+    pd.testing.assert_frame_equal(table, expected, check_dtype=False, atol=0.011)
+
+
+def test_a_stopped_run_resumes_to_the_end(stored):
+    before = (stored / "stopped/metrics.jsonl").read_text()
+    sites = {folder.name: folder for folder in (stored / "data").iterdir()}
+    result = trellis.run(sites=sites, out=stored / "stopped", resume=True)
+    assert (result.folder / "metrics.jsonl").read_text().startswith(before)
+    assert [row["round"] for row in result.history] == [1, 2, 3, 4]
+    assert all(result.model_dir(name).is_dir() for name in sites)
+    # A later release may train the remaining rounds in its own way, but not to another end.
+    table = trellis.load_model(result.model_dir("a"), "cpu").score(sites["a"])
+    unbroken = pd.read_csv(stored / "scored.csv", dtype=TEXTS)
+    key, figure = ("graph", "score") if "graph" in table else ("node", "confidence")
+    assert table.set_index(key)[figure].corr(unbroken.set_index(key)[figure]) > 0.95
+
+
+def test_a_finished_run_is_still_reported(stored):
+    write_report(stored / "finished")
+    assert "<svg" in (stored / "finished/report.html").read_text()
