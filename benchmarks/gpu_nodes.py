@@ -77,6 +77,8 @@ def check_no_waiting(device: torch.device, eager: bool) -> None:
 def time_rounds(device: torch.device, eager: bool) -> None:
     print("| A site's round, like | Reference | Trellis | Ratio |\n|---|---|---|---|")
     for name, site in _sites(device, eager):
+        if device.type != "cuda" and SIZES[name][-1] == 1:
+            continue  # timing this one takes a CPU ten minutes
         plain, tuned = _seconds(site.reference()), _seconds(site)
         print(f"| {name} | {plain * 1e3:.1f} ms | {tuned * 1e3:.1f} ms | {plain / tuned:.1f}x |")
 
@@ -99,8 +101,6 @@ def profile_rounds(device: torch.device) -> None:
 
 def _sites(device: torch.device, eager: bool) -> Iterator[tuple[str, TunedSite]]:
     for name, (nodes, edges, words, sites) in SIZES.items():
-        if device.type != "cuda" and sites == 1:
-            continue  # this one takes minutes on a CPU
         whole = generate_graph(0, nodes, edges, classes=7, words=words)
         yield name, TunedSite(whole, PAPER, device, summed=sites > 1, sites=sites, eager=eager)
 
