@@ -18,7 +18,7 @@ from fedcore.data.node_tables import ENDS, locate_own_ends, names_sites
 from fedcore.data.problems import printable
 from fedcore.data.schema import Outline, agree
 from fedcore.data.site_file import SITE_FILE, column_key
-from fedcore.data.source import Folder, Source
+from fedcore.data.source import Folder, OpenFolder
 from fedcore.errors import DataError, SettingsError
 from fedcore.seeds import derive_seed
 from fedcore.settings.model import MAX_SITES
@@ -66,7 +66,7 @@ def _deal(strata: list[IntArray], sites: int, seed: int) -> IntArray:
     return owner
 
 
-def _deal_graphs(source: Source, data: GraphSet, sites: int, seed: int) -> dict[str, IntArray]:
+def _deal_graphs(source: OpenFolder, data: GraphSet, sites: int, seed: int) -> dict[str, IntArray]:
     """Return for each table [1, rows]: the site that gets each row."""
     if (training := data.counts()["train"]) < sites:
         raise DataError(f"{training:,} training graphs cannot be dealt out to {sites} sites.")
@@ -79,7 +79,7 @@ def _deal_graphs(source: Source, data: GraphSet, sites: int, seed: int) -> dict[
 
 
 def _deal_nodes(
-    source: Source, data: GraphPart, names: list[str], seed: int
+    source: OpenFolder, data: GraphPart, names: list[str], seed: int
 ) -> tuple[dict[str, Table], dict[str, IntArray]]:
     """Return the tables, and for each the sites that get each row: two for an edge."""
     if len(data.node_ids) < len(names):
@@ -107,7 +107,7 @@ def _rename_sites(edges: Table, owners: IntArray, names: list[str]) -> Table:
     return replace(edges, text=pa.table(columns))
 
 
-def _site_file(source: Source, outline: Outline) -> str:
+def _site_file(source: OpenFolder, outline: Outline) -> str:
     """Carry site.yaml over, with all that was inferred from the whole, so that sites agree."""
     declared = source.site.declared_types()
     numeric = [name for name, kind in declared.items() if kind == "numeric"]

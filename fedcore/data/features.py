@@ -13,7 +13,7 @@ from fedcore.data.forms import Categories, Features, NamedSparse
 from fedcore.data.numbers import looks_numeric, plain_numbers, read_numbers
 from fedcore.data.problems import counted, listed
 from fedcore.data.site_file import column_key
-from fedcore.data.source import Source
+from fedcore.data.source import OpenFolder
 
 _ID_HEADER = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid|name)|node|graph|index|idx|row[\W_]?(no|num|number)?|unnamed: \d+"
@@ -30,7 +30,7 @@ _STRAY_REMEDY = (
 
 
 def read_features(
-    source: Source, rows: IntArray, graph_of: IntArray, locate: Callable[[Table], IntArray]
+    source: OpenFolder, rows: IntArray, graph_of: IntArray, locate: Callable[[Table], IntArray]
 ) -> Features:
     """Return the features of all nodes.
 
@@ -51,7 +51,7 @@ def read_features(
     return features
 
 
-def _reserved_names(source: Source) -> set[str]:
+def _reserved_names(source: OpenFolder) -> set[str]:
     """Return the names of labels and splits, which are no features in whichever file they are."""
     given = source.site.columns
     return {
@@ -61,7 +61,7 @@ def _reserved_names(source: Source) -> set[str]:
     }
 
 
-def _kinds(source: Source, headers: dict[str, str]) -> dict[str, str]:
+def _kinds(source: OpenFolder, headers: dict[str, str]) -> dict[str, str]:
     """Return the kinds that need no guess: from the model when scoring, else from site.yaml."""
     if source.model is None:
         return source.site.declared_types()
@@ -77,7 +77,7 @@ def _kinds(source: Source, headers: dict[str, str]) -> dict[str, str]:
 
 
 def _read_column(
-    source: Source, cells: Cells, kind: str | None, rows: IntArray, graph_of: IntArray
+    source: OpenFolder, cells: Cells, kind: str | None, rows: IntArray, graph_of: IntArray
 ) -> FloatArray | Categories | None:
     def ignore(reason: str) -> None:
         source.findings.notice(f"{cells.place}: ignored, as {reason}")
@@ -107,7 +107,7 @@ def _read_column(
     return Categories(codes[rows], values)
 
 
-def _numbers(source: Source, file: str, cells: Cells, *, forced: bool) -> FloatArray | None:
+def _numbers(source: OpenFolder, file: str, cells: Cells, *, forced: bool) -> FloatArray | None:
     style = source.site.decimal, source.tables[file].separator
     if (values := plain_numbers(cells, *style)) is not None:
         return values
@@ -117,7 +117,7 @@ def _numbers(source: Source, file: str, cells: Cells, *, forced: bool) -> FloatA
     return read_numbers(cells, *style, remedy, source.findings)
 
 
-def _mention_lookalikes(source: Source, cells: Cells, values: TextArray) -> None:
+def _mention_lookalikes(source: OpenFolder, cells: Cells, values: TextArray) -> None:
     """CO and Co are two things and Shop and shop are one, which only the owner can tell."""
     spellings = defaultdict(list)
     for value in values:
@@ -144,7 +144,7 @@ def _are_row_numbers(values: FloatArray, graph_of: IntArray) -> bool:
 
 
 def _read_sparse(
-    source: Source, nodes: int, locate: Callable[[Table], IntArray]
+    source: OpenFolder, nodes: int, locate: Callable[[Table], IntArray]
 ) -> NamedSparse | None:
     table, findings = source.tables.get("features"), source.findings
     if source.model is not None and (table is None) == bool(source.model.sparse_buckets):
@@ -178,7 +178,7 @@ def _read_sparse(
     return NamedSparse(csr_array((values[first], place), shape=(nodes, len(names))), names)
 
 
-def _sparse_values(source: Source, table: Table) -> FloatArray:
+def _sparse_values(source: OpenFolder, table: Table) -> FloatArray:
     if "value" not in table:
         return np.ones(len(table))
     cells = table["value"]

@@ -8,7 +8,7 @@ from fedcore.data.graph_tables import build_graph_set
 from fedcore.data.molecules import build_molecules
 from fedcore.data.node_tables import build_graph_part
 from fedcore.data.schema import Schema
-from fedcore.data.source import Folder, Source
+from fedcore.data.source import Folder, OpenFolder
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def infer_task(path: Path | str) -> str:
     return Folder(Path(path)).task()
 
 
-def build(source: Source) -> SiteFolder:
+def build(source: OpenFolder) -> SiteFolder:
     """Turn opened tables into the internal form."""
     data: SiteData
     if source.task == "nodes":

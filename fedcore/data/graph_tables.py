@@ -10,13 +10,13 @@ from fedcore.data.cells import Table, as_objects, first_rows, number_ids
 from fedcore.data.features import read_features
 from fedcore.data.forms import GraphSet, Label
 from fedcore.data.labels import read_graph_labels, read_graph_split, settle_graph_split
-from fedcore.data.source import Source
+from fedcore.data.source import OpenFolder
 
 
 class _Nodes:
     """All nodes in their canonical order: by graph id, then by node id."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: OpenFolder) -> None:
         self._findings = source.findings
         tables = source.tables
         if "nodes" in tables:
@@ -56,7 +56,7 @@ class _Nodes:
         return np.where((graphs < 0) | (names < 0), -1, graphs * len(self._names) + names)
 
 
-def build_graph_set(source: Source) -> GraphSet:
+def build_graph_set(source: OpenFolder) -> GraphSet:
     """Check the tables against each other, and raise every problem found."""
     nodes = _Nodes(source)
     edges = source.tables["edges"]
@@ -79,7 +79,7 @@ def build_graph_set(source: Source) -> GraphSet:
     )
 
 
-def _read_graphs(source: Source, nodes: _Nodes) -> tuple[IntArray, IntArray | None]:
+def _read_graphs(source: OpenFolder, nodes: _Nodes) -> tuple[IntArray, IntArray | None]:
     """Return each graph's label, and its split if graphs.csv gives one."""
     unknown = np.full(len(nodes.graph_ids), Label.UNKNOWN), None
     table, findings = source.tables.get("graphs"), source.findings

@@ -10,7 +10,7 @@ from fedcore.data.cells import MISSING, Cells, Table, plain
 from fedcore.data.forms import Categories, Label, Split
 from fedcore.data.problems import counted, listed
 from fedcore.data.site_file import column_key
-from fedcore.data.source import Source
+from fedcore.data.source import OpenFolder
 
 MAX_CLASSES = 1000
 _SPLIT_WORDS = {
@@ -20,7 +20,7 @@ _SPLIT_WORDS = {
 }
 
 
-def read_graph_labels(source: Source, table: Table) -> IntArray:
+def read_graph_labels(source: OpenFolder, table: Table) -> IntArray:
     """Return each row's `Label`. With `normal:` in site.yaml, any other value is an anomaly."""
     labels = np.full(len(table), Label.UNKNOWN)
     if "label" not in table:
@@ -50,7 +50,7 @@ def read_graph_labels(source: Source, table: Table) -> IntArray:
     return labels
 
 
-def read_graph_split(source: Source, table: Table) -> IntArray | None:
+def read_graph_split(source: OpenFolder, table: Table) -> IntArray | None:
     """Return each row's `Split`, if there is such a column. What does not train is a test."""
     if "split" not in table:
         return None
@@ -59,7 +59,7 @@ def read_graph_split(source: Source, table: Table) -> IntArray | None:
 
 
 def settle_graph_split(
-    source: Source, ids: TextArray, labels: IntArray, given: IntArray | None
+    source: OpenFolder, ids: TextArray, labels: IntArray, given: IntArray | None
 ) -> IntArray:
     """Return the split that was given or else the default, and require something to train on."""
     findings = source.findings
@@ -76,7 +76,7 @@ def settle_graph_split(
     return split
 
 
-def read_classes(source: Source, table: Table) -> Categories:
+def read_classes(source: OpenFolder, table: Table) -> Categories:
     """Return each row's class. With `classes:` in site.yaml, any other value is unknown."""
     declared = sorted(set(map(plain, source.site.classes)))
     if "label" not in table:
@@ -105,7 +105,9 @@ def read_classes(source: Source, table: Table) -> Categories:
     return Categories(kept, np.array(classes, dtype=object))
 
 
-def read_node_split(source: Source, table: Table, ids: TextArray, classes: IntArray) -> IntArray:
+def read_node_split(
+    source: OpenFolder, table: Table, ids: TextArray, classes: IntArray
+) -> IntArray:
     """Return each row's `Split`, which is NONE where its class is unknown."""
     if "split" not in table:
         return default_node_split(ids, classes, source.findings)
@@ -116,7 +118,7 @@ def read_node_split(source: Source, table: Table, ids: TextArray, classes: IntAr
     return np.where(classes >= 0, split, Split.NONE)
 
 
-def _read_split(source: Source, cells: Cells) -> IntArray:
+def _read_split(source: OpenFolder, cells: Cells) -> IntArray:
     split = np.full(len(cells), Split.NONE)
     for value, words in _SPLIT_WORDS.items():
         split[cells.match(words)] = value
@@ -132,7 +134,7 @@ def _holds(cells: Cells, wanted: list[str]) -> BoolArray:
 
 
 def _refuse_second_spellings(
-    source: Source, cells: Cells, codes: IntArray, classes: list[str]
+    source: OpenFolder, cells: Cells, codes: IntArray, classes: list[str]
 ) -> None:
     commonest: dict[str, int] = {}
     for code, _ in Counter(codes[codes >= 0].tolist()).most_common():

@@ -11,7 +11,7 @@ from fedcore.data.assembly import simple_edges
 from fedcore.data.cells import Cells, as_objects, first_rows, number_ids
 from fedcore.data.forms import Features, GraphSet
 from fedcore.data.labels import read_graph_labels, read_graph_split, settle_graph_split
-from fedcore.data.source import Source
+from fedcore.data.source import OpenFolder
 from fedcore.errors import DataError
 
 MAX_SMILES_LENGTH = 2000
@@ -32,7 +32,7 @@ class _Molecule(NamedTuple):
     bonds: list[tuple[int, int]]
 
 
-def build_molecules(source: Source) -> GraphSet:
+def build_molecules(source: OpenFolder) -> GraphSet:
     """Parse each row with RDKit. Rows that it cannot parse are left out, with a notice."""
     table, findings = source.tables["molecules"], source.findings
     labels, split = read_graph_labels(source, table), read_graph_split(source, table)
@@ -77,7 +77,7 @@ def build_molecules(source: Source) -> GraphSet:
     )
 
 
-def _parse_all(source: Source, cells: Cells) -> dict[int, _Molecule]:
+def _parse_all(source: OpenFolder, cells: Cells) -> dict[int, _Molecule]:
     """Return the molecule of each row that has one."""
     try:
         from rdkit import Chem, rdBase

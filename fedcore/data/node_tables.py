@@ -13,7 +13,7 @@ from fedcore.data.features import read_features
 from fedcore.data.forms import Categories, Features, GraphPart
 from fedcore.data.labels import read_classes, read_node_split
 from fedcore.data.problems import shown
-from fedcore.data.source import Source
+from fedcore.data.source import OpenFolder
 
 ENDS = ("source", "target")
 # Joins a site's name and an id where ids are unique only within a site.
@@ -21,7 +21,7 @@ UNIT_SEPARATOR = "\x1f"
 _FEWEST_TO_MIRROR = 50
 
 
-def build_graph_part(source: Source) -> GraphPart:
+def build_graph_part(source: OpenFolder) -> GraphPart:
     """Check the tables against each other, and raise every problem found."""
     nodes, edges, findings = source.tables["nodes"], source.tables["edges"], source.findings
     if not len(nodes):
@@ -62,7 +62,7 @@ def names_sites(edges: Table) -> bool:
     return any(f"{end}_site" in edges for end in ENDS)
 
 
-def locate_own_ends(source: Source, end: str, ids: pa.Array) -> IntArray:
+def locate_own_ends(source: OpenFolder, end: str, ids: pa.Array) -> IntArray:
     """Return the index in `ids` of each edge's `source` or `target`, or -1 for a far end."""
     edges = source.tables["edges"]
     found = edges[end].positions_in(ids)
@@ -76,7 +76,7 @@ def locate_own_ends(source: Source, end: str, ids: pa.Array) -> IntArray:
     return np.where(here, found, -1)
 
 
-def _read_edges(source: Source, ids: pa.Array) -> tuple[IntArray, pa.Array]:
+def _read_edges(source: OpenFolder, ids: pa.Array) -> tuple[IntArray, pa.Array]:
     """Return the edges that touch the site, and the names of their far ends."""
     edges, findings = source.tables["edges"], source.findings
     ends = np.stack([locate_own_ends(source, end, ids) for end in ENDS])
@@ -105,7 +105,7 @@ def _names(edges: Table, end: str) -> Cells:
     return replace(cells, text=pc.binary_join_element_wise(sites, cells.text, UNIT_SEPARATOR))
 
 
-def _refuse_ids_turned_decimal(source: Source, far: Cells, ids: pa.Array) -> None:
+def _refuse_ids_turned_decimal(source: OpenFolder, far: Cells, ids: pa.Array) -> None:
     """A table library that met a blank writes 7 as 7.0, which would pass for another site's."""
     far = far.keep(pc.ends_with(far.text, ".0").to_numpy())
     whole = replace(far, text=pc.utf8_slice_codeunits(far.text, 0, -2))
@@ -115,7 +115,7 @@ def _refuse_ids_turned_decimal(source: Source, far: Cells, ids: pa.Array) -> Non
 
 
 def _question_single_class(
-    source: Source, cells: Cells, labelled: BoolArray, *, alone: bool
+    source: OpenFolder, cells: Cells, labelled: BoolArray, *, alone: bool
 ) -> None:
     """A site may lack a class. But a graph that no other site touches is likely all there is."""
     if alone:
@@ -128,7 +128,7 @@ def _question_single_class(
         cells.mention(labelled, "only one class, so other sites must hold another", source.findings)
 
 
-def _mention_mirrors(source: Source, features: Features, classes: IntArray) -> None:
+def _mention_mirrors(source: OpenFolder, features: Features, classes: IntArray) -> None:
     """Point out a column that is the label under another name."""
     known = classes[classes >= 0]
     present, first = np.unique(known, return_index=True)

@@ -33,7 +33,7 @@ ROLES = {
 
 
 @dataclass(frozen=True)
-class Source:
+class OpenFolder:
     """A folder's tables, and all that is needed to make sense of them."""
 
     name: str
@@ -84,7 +84,7 @@ class Folder:
                 return "anomaly"
         return "anomaly" if "graph" in self.site.columns else "nodes"
 
-    def open(self, task: str | None = None, model: Schema | None = None) -> Source:
+    def open(self, task: str | None = None, model: Schema | None = None) -> OpenFolder:
         """Read the tables. Problems that still let the rest be checked stay in the findings."""
         found = self._require_task(task)
         site = self.site
@@ -97,7 +97,7 @@ class Folder:
         name = site.name or self.path.resolve().name
         if model is None and (problem := name_problem(name)):
             self.findings.problem(f"{problem} Give another in {SITE_FILE}, as in `name: north`.")
-        return Source(name, found, site, tables, self.findings, model)
+        return OpenFolder(name, found, site, tables, self.findings, model)
 
     def _named(self, names: list[str]) -> Path | None:
         found = [file for file in self._present if file.name.casefold() in names]
