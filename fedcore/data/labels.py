@@ -100,8 +100,8 @@ def read_classes(source: OpenFolder, table: Table) -> Categories:
             f"{cells.place}: {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
             "Labels must be classes, not names or measurements."
         )
-    elif not declared:
-        _refuse_second_spellings(source, cells, kept, classes)
+    else:
+        _refuse_second_spellings(source, cells, declared or _first_spellings(kept, classes))
     return Categories(kept, np.array(classes, dtype=object))
 
 
@@ -133,12 +133,22 @@ def _holds(cells: Cells, wanted: list[str]) -> BoolArray:
     return np.array([*(value.casefold() in spellings for value in values), False])[codes]
 
 
-def _refuse_second_spellings(
-    source: OpenFolder, cells: Cells, codes: IntArray, classes: list[str]
-) -> None:
-    commonest: dict[str, int] = {}
+def _class_key(spelling: str) -> str:
+    return column_key(spelling).rstrip(".")
+
+
+def _first_spellings(codes: IntArray, classes: list[str]) -> list[str]:
+    """Return the commonest spelling of each class."""
+    commonest: dict[str, str] = {}
     for code, _ in Counter(codes[codes >= 0].tolist()).most_common():
-        commonest.setdefault(column_key(classes[code]).rstrip("."), code)
+        commonest.setdefault(_class_key(classes[code]), classes[code])
+    return list(commonest.values())
+
+
+def _refuse_second_spellings(source: OpenFolder, cells: Cells, classes: list[str]) -> None:
+    codes, values = cells.categories()
+    keys, accepted = set(map(_class_key, classes)), {*classes, *MISSING}
+    misspelled = [value not in accepted and _class_key(value) in keys for value in values]
+    second = np.array([*misspelled, False])[codes]
     remedy = "Spell each class one way, or list both under `classes:` in site.yaml."
-    second = ~np.isin(codes, [-1, *commonest.values()])
     cells.refuse(second, "another spelling of a class", remedy, source.findings)

@@ -111,6 +111,14 @@ def test_classes(read, refusal, contents):
     assert "another spelling of a class: 'Fraud' (row 3)" in text
 
 
+def test_a_misspelled_listed_class_is_not_taken_for_unknown(read, refusal, contents):
+    tables = {"nodes": "node,label\na,fraud\nb,OK\nc,ok\nd,ok.\n", "edges": "source,target\n"}
+    text = refusal(**tables, site="classes: [fraud, ok]")
+    assert "another spelling of a class: 'OK' (row 3), 'ok.' (row 5)" in text
+    apart = read(**tables, site="classes: [fraud, ok, OK, ok.]")
+    assert contents(apart.data)["labels"] == ["fraud", "OK", "ok", "ok."]
+
+
 def test_without_a_split_a_fifth_of_each_class_validates(read):
     nodes = "node,label\n" + "".join(f"{n},{'rare' if n < 5 else 'usual'}\n" for n in range(105))
     split = read(nodes=nodes, edges="source,target\n").data.split
