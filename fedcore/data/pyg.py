@@ -1,11 +1,11 @@
 """Turn PyG objects into the internal forms."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, bfloat16
 from torch_geometric.data import Batch, Data
 
 from fedcore.arrays import BoolArray, FloatArray, IntArray, TextArray
@@ -14,6 +14,7 @@ from fedcore.data.forms import Categories, Features, GraphPart, GraphSet, Label,
 from fedcore.data.problems import Findings, listed
 
 _MASKS = {"train_mask": Split.TRAIN, "val_mask": Split.VAL, "test_mask": Split.TEST}
+_MATRICES = ("adj_t", "adj")
 _GRAPH_SPLITS = {"train": Split.TRAIN, "test": Split.TEST}
 
 
@@ -30,11 +31,9 @@ def from_pyg(objects: Data | Iterable[Data], *, to_train: bool = False) -> SiteD
     `n_id` (ids that all sites share) and `own_mask` (false for the nodes of other sites).
     """
     findings = Findings("The PyG data")
-    if isinstance(objects, Batch):
-        objects = objects.to_data_list()
-    if isinstance(objects, Data):
+    if task_of(objects) == "nodes":
         return _graph_part(objects, findings)
-    graphs = list(objects) if isinstance(objects, Iterable) else []
+    graphs = list(_unbatched(objects))
     if not graphs or not all(isinstance(graph, Data) for graph in graphs):
         findings.problem(
             "It must be one torch_geometric Data object, or a list or dataset of them."
@@ -45,6 +44,13 @@ def from_pyg(objects: Data | Iterable[Data], *, to_train: bool = False) -> SiteD
         findings.problem("No graph can be trained on. Add normal graphs with the split 'train'.")
         raise findings.error()
     return data
+
+
+def _unbatched(objects: Any) -> Iterator[Any]:
+    """Yield single graphs from a `Batch`, a collection, or a loader of batches."""
+    whole = isinstance(objects, Batch) or not isinstance(objects, Iterable)
+    for item in [objects] if whole else objects:
+        yield from item.to_data_list() if isinstance(item, Batch) else [item]
 
 
 def _graph_set(graphs: list[Data], findings: Findings) -> GraphSet:
@@ -127,6 +133,9 @@ def _graph_part(graph: Data, findings: Findings) -> GraphPart:
 
 def _structure(graph: Data, name: str, findings: Findings) -> tuple[FloatArray, IntArray]:
     """Return x [nodes, columns] and the edges [2, listed]."""
+    if "edge_index" not in graph and (matrices := [key for key in _MATRICES if key in graph]):
+        findings.problem(f"{name} has its edges in {matrices[0]}. Give them as edge_index.")
+        raise findings.error()
     ends = _array(graph.get("edge_index", np.empty((2, 0), dtype=np.int64)))
     x = _array(graph.x) if "x" in graph else np.empty((graph.num_nodes or 0, 0))
     x = x[:, None] if x.ndim == 1 else x
@@ -143,7 +152,10 @@ def _structure(graph: Data, name: str, findings: Findings) -> tuple[FloatArray, 
 
 
 def _array(value: Any) -> NDArray[Any]:
-    return value.detach().cpu().to_dense().numpy() if isinstance(value, Tensor) else np.array(value)
+    if not isinstance(value, Tensor):
+        return np.array(value)
+    widened = value.float() if value.dtype == bfloat16 else value  # NumPy has no such type
+    return widened.detach().cpu().to_dense().numpy()
 
 
 def _single(value: Any) -> Any:

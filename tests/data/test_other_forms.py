@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch_geometric.data import Batch, Data
 from torch_geometric.io import read_tu_data
+from torch_geometric.loader import DataLoader
 
 from fedcore.data.folder import read_folder
 from fedcore.data.forms import Split
@@ -93,6 +94,9 @@ def test_many_pyg_graphs_equal_their_folder(read, contents):
     )
     assert contents(from_pyg(graphs)) == contents(expected.data)
     assert contents(from_pyg(Batch.from_data_list(graphs))) == contents(expected.data)
+    assert contents(from_pyg(DataLoader(graphs, batch_size=2))) == contents(expected.data)
+    halves = [graph.clone().apply(torch.Tensor.bfloat16, "x") for graph in graphs]
+    assert contents(from_pyg(halves)) == contents(expected.data)
 
 
 def test_one_pyg_graph_keeps_only_what_the_site_owns(contents):
@@ -115,6 +119,7 @@ def test_one_pyg_graph_keeps_only_what_the_site_owns(contents):
     [
         ([], "list or dataset"),
         ([Data(edge_index=PATH, num_nodes=2)], "an edge to node 2"),
+        ([Data(adj_t=torch.ones(2, 2).to_sparse(), num_nodes=2)], "edges in adj_t"),
         ([Data(num_nodes=1, y=torch.tensor([2]))], "y = 2"),
         ([Data(x=torch.ones(1, 2)), Data(x=torch.ones(1, 3))], "Use one width"),
         ([Data(num_nodes=1, graph_id="a")] * 2, "'a' are used twice"),
