@@ -52,8 +52,11 @@ def load_model(model_dir: str | PathLike[str], device: str = "auto") -> Model:
 
 def score_to_file(model_dir: Path, data_dir: Path, out: Path, device: str) -> int:
     """Write the table for a folder, and return its number of rows."""
-    if out.exists() and out.resolve().parent == data_dir.resolve():
-        raise SettingsError(f"{out} is one of the files in {data_dir}. Choose another --out.")
+    if out.is_dir():
+        raise SettingsError(f"{out} is a folder. Give --out a file, such as {out / 'scores.csv'}.")
+    for folder in (data_dir, model_dir):
+        if out.exists() and out.resolve().parent == folder.resolve():
+            raise SettingsError(f"{out} is one of the files in {folder}. Choose another --out.")
     table = load_model(model_dir, device).score(data_dir)
     write_table(table, out)
     return len(table)

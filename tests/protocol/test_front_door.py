@@ -80,6 +80,8 @@ def test_score_writes_the_table_but_not_over_its_input(command, labs, tmp_path):
         edges.write("0,1,1\n")
     assert "self loop" in command("score", model, labs[1], "--out", tmp_path / "new.csv")[1]
     assert "Choose another" in command("score", model, labs[1], "--out", labs[1] / "edges.csv")[0]
+    for out, cause in ((model / "model.safetensors", "Choose another"), (tmp_path, "is a folder")):
+        assert cause in command("score", model, labs[1], "--out", out)[0]
 
 
 def test_pyg_objects_run_and_leave_the_callers_generator_alone(tmp_path):
