@@ -16,7 +16,16 @@ from client_app.anomaly.model import AnomalyModel
 from client_app.job import Addend, Inbox, Outbox, Setup
 from client_app.pages.anomaly import write_anomaly_page
 from fedcore.anomaly.batches import Graphs
-from fedcore.anomaly.detector import MOTIFS, Detector, Evidence, Observed, Roles, evidence_weights
+from fedcore.anomaly.colors import digests, identities
+from fedcore.anomaly.detector import (
+    MOTIFS,
+    Detector,
+    Evidence,
+    Observed,
+    Roles,
+    Roster,
+    evidence_weights,
+)
 from fedcore.anomaly.motifs import (
     FEWEST_GRAPHS,
     FEWEST_SITES,
@@ -29,7 +38,7 @@ from fedcore.anomaly.network import Network
 from fedcore.anomaly.profile import Profile
 from fedcore.anomaly.reasons import Census, node_kinds
 from fedcore.anomaly.trainer import Evaluation, Trainer
-from fedcore.anomaly.views import TYPICAL_NODES, digests
+from fedcore.anomaly.views import TYPICAL_NODES
 from fedcore.arrays import Arrays, FloatArray, IntArray
 from fedcore.data.forms import GraphSet
 from fedcore.data.writing import write_table
@@ -93,7 +102,7 @@ class AnomalyJob:
     def share_profile(self, inbox: Inbox) -> Outbox:
         """Add this site's profile to its group's, unless no other site has the same features."""
         self._adopt(inbox)
-        # No entry of a view exceeds 1, or, for counts, the root of the graph's size in their unit.
+        # A graph adds at most 1 to an entry, or, for counts, its size in their unit.
         federation = self.setup.federation
         limit = max(federation["train"], federation["nodes"] / TYPICAL_NODES) + 1
         profile = self._own_profile if self.setup.schema_peers > 1 else Profile({})
@@ -120,6 +129,7 @@ class AnomalyJob:
             motifs=self.motifs if self.uses_motifs else None,
             detector=Detector.fit(observed, self.evidence_weights),
             census=Census.of(kinds, np.repeat(trains, self.graphs.sizes)),
+            roster=Roster.of(self.roles, identities(self.graphs, setup.features, data.graph_ids)),
             device=setup.device,
         )
         model.save(setup.folder / "model")

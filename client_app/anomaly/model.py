@@ -14,7 +14,8 @@ from client_app.anomaly.evidence import chosen_views, observe
 from fedcore import storage
 from fedcore.anomaly.batches import Graphs
 from fedcore.anomaly.calibration import Baseline, Trend, smallest_rate
-from fedcore.anomaly.detector import Detector, Roles, Verdict
+from fedcore.anomaly.colors import identities
+from fedcore.anomaly.detector import Detector, Roster, Verdict
 from fedcore.anomaly.motifs import motif_errors, motif_inputs
 from fedcore.anomaly.network import Network
 from fedcore.anomaly.profile import Profile
@@ -34,7 +35,7 @@ NAMED_NODES = 3
 
 @dataclass(frozen=True)
 class AnomalyModel:
-    """All that scoring needs. It holds sums over the site's graphs, and no graph or id."""
+    """All that scoring needs. It holds sums and hashes of the site's graphs, but no graph."""
 
     schema: Schema
     network_settings: NetworkSettings
@@ -46,14 +47,16 @@ class AnomalyModel:
     motifs: FloatArray | None
     detector: Detector
     census: Census
+    roster: Roster
     device: torch.device
 
     def score(self, data: GraphSet, warn: Callable[[str], None] = lambda _: None) -> pd.DataFrame:
-        """Return the table of scores.csv. Every graph is taken as new, whatever its split."""
+        """Return the table of scores.csv. A graph that trained is left out, as in the run."""
         self.warn_if_rate_is_too_low(warn)
         features = self.schema.encode(data.features)
         graphs = Graphs(data.ptr, data.edge_index, features, self.network.architecture)
-        settings, roles = self.detector_settings, Roles.new(len(data.graph_ids))
+        settings = self.detector_settings
+        roles = self.roster.roles(identities(graphs, features, data.graph_ids))
         views = chosen_views(graphs, features, settings)
         evaluation, left_over = None, None
         if settings.uses_network:
@@ -110,8 +113,10 @@ class AnomalyModel:
             "baseline": self.detector.baseline._asdict(),
             "normal": {"scores": self.detector.normal_scores},
             "census": self.census.counts,
+            "roster": self.roster._asdict(),
         }
         groups |= {f"held_out.{name}": b._asdict() for name, b in self.detector.held_out.items()}
+        groups |= {f"taught.{name}": b._asdict() for name, b in self.detector.taught.items()}
         groups |= {f"trends.{name}": t._asdict() for name, t in self.detector.trends.items()}
         arrays = {f"{group}.{name}": a for group in groups for name, a in groups[group].items()}
         facts = {
@@ -141,6 +146,7 @@ class AnomalyModel:
         detector = Detector(
             weights=facts["weights"],
             held_out={name: Baseline(**group(f"held_out.{name}")) for name in facts["held_out"]},
+            taught={name: Baseline(**group(f"taught.{name}")) for name in facts["held_out"]},
             trends={name: Trend(**group(f"trends.{name}")) for name in facts["trends"]},
             baseline=Baseline(**group("baseline")),
             normal_scores=arrays["normal.scores"],
@@ -156,5 +162,6 @@ class AnomalyModel:
             motifs=arrays.get("motifs.weights"),
             detector=detector,
             census=Census(group("census")),
+            roster=Roster(**group("roster")),
             device=device,
         )

@@ -1,6 +1,7 @@
 """From evidence to a score and a p-value, with nothing but normal graphs to go by."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -43,11 +44,6 @@ class Roles(NamedTuple):
     taught: BoolArray
 
     @classmethod
-    def new(cls, graphs: int) -> Self:
-        """Return the roles of graphs that had no part in training."""
-        return cls(np.zeros(graphs, bool), np.zeros(graphs, bool))
-
-    @classmethod
     def halved(cls, trains: BoolArray, digests: Hashes) -> Self:
         """Hold every second training graph out, in an order that their content decides."""
         candidates = np.flatnonzero(trains)
@@ -58,6 +54,20 @@ class Roles(NamedTuple):
     @property
     def held_out(self) -> BoolArray:
         return self.trains & ~self.taught
+
+
+class Roster(NamedTuple):
+    """The identities of the graphs in each role, by which a saved model knows them again."""
+
+    trains: Hashes
+    taught: Hashes
+
+    @classmethod
+    def of(cls, roles: Roles, identities: Hashes) -> Self:
+        return cls(*(np.sort(identities[chosen]) for chosen in roles))
+
+    def roles(self, identities: Hashes) -> Roles:
+        return Roles(*(np.isin(identities, known) for known in self))
 
 
 class Observed(NamedTuple):
@@ -83,6 +93,7 @@ class Detector:
 
     weights: dict[str, float]  # of the kinds in use, in the order of `baseline`'s columns
     held_out: dict[str, Baseline]
+    taught: dict[str, Baseline]
     trends: dict[str, Trend]  # of the kinds that are judged among graphs of the same size
     baseline: Baseline
     normal_scores: FloatArray  # sorted
@@ -93,17 +104,18 @@ class Detector:
         novelty, errors, roles, _ = observed
         used = {name: weight for name, weight in weights.items() if name in novelty | errors}
         held_out = {name: Baseline.of(values[roles.held_out]) for name, values in errors.items()}
+        taught = {name: Baseline.of(values[roles.taught]) for name, values in errors.items()}
         sized = novelty.keys() & {DEGREES}
         trends = {name: Trend.of(_beside_size(observed, name)[roles.trains]) for name in sized}
-        baseline = Baseline.of(_columns(observed, held_out, trends, list(used))[roles.trains])
-        unfinished = cls(used, held_out, trends, baseline, np.zeros(1))
+        baseline = Baseline.of(_columns(observed, held_out, taught, trends, used)[roles.trains])
+        unfinished = cls(used, held_out, taught, trends, baseline, np.zeros(1))
         scores = unfinished.judge(observed).scores
         return replace(unfinished, normal_scores=np.sort(scores[roles.trains]))
 
     def judge(self, observed: Observed) -> Verdict:
         """Score graphs. `RAW` evidence, the paper's Eq. 6, is the score as it is."""
         trains = observed.roles.trains
-        columns = _columns(observed, self.held_out, self.trends, list(self.weights))
+        columns = _columns(observed, self.held_out, self.taught, self.trends, self.weights)
         # Errors have left each training graph out already. Doing so twice would inflate its score.
         z = np.where(
             [name in self.held_out for name in self.weights],
@@ -122,14 +134,18 @@ class Detector:
 
 
 def _columns(
-    observed: Observed, held_out: dict[str, Baseline], trends: dict[str, Trend], names: list[str]
+    observed: Observed,
+    held_out: dict[str, Baseline],
+    taught: dict[str, Baseline],
+    trends: dict[str, Trend],
+    names: Iterable[str],
 ) -> FloatArray:
     """Return [graphs, kinds], in which a training graph fares like a new one."""
     evidence = dict(observed.novelty)
     for name, trend in trends.items():
         evidence[name] = trend.level(_beside_size(observed, name), observed.roles.trains)
     for name, errors in observed.errors.items():
-        z = _among_equals(errors, held_out[name], observed.roles)
+        z = _among_equals(errors, held_out[name], taught[name], observed.roles)
         # An unusual graph can be easier to reconstruct than normal ones, so both directions count.
         evidence[name] = np.sqrt(np.square(z).mean(axis=1)) if name == RECONSTRUCTION else z[:, 0]
     return np.column_stack([evidence[name] for name in names])
@@ -139,11 +155,12 @@ def _beside_size(observed: Observed, name: str) -> FloatArray:
     return np.column_stack([np.log(observed.nodes), observed.novelty[name]])
 
 
-def _among_equals(errors: FloatArray, held_out: Baseline, roles: Roles) -> FloatArray:
+def _among_equals(
+    errors: FloatArray, held_out: Baseline, taught: Baseline, roles: Roles
+) -> FloatArray:
     """Standardise taught graphs' errors among themselves, and all others among the held-out."""
     if held_out.size < FEWEST_HELD_OUT:
         return np.zeros(errors.shape)
-    z = held_out.standardize(errors, roles.held_out)
-    taught = errors[roles.taught]
-    z[roles.taught] = Baseline.of(taught).standardize(taught, np.ones(len(taught), bool))
-    return z
+    among_taught = taught.standardize(errors, roles.taught)
+    among_held_out = held_out.standardize(errors, roles.held_out)
+    return np.where(roles.taught[:, None], among_taught, among_held_out)

@@ -6,10 +6,11 @@ from typing import Self
 import numpy as np
 
 from fedcore.anomaly.batches import Graphs
+from fedcore.anomaly.colors import pattern_colors, shape_colors
 from fedcore.anomaly.detector import RECONSTRUCTION, Evidence
 from fedcore.anomaly.sketches import scramble
 from fedcore.anomaly.trainer import Evaluation
-from fedcore.anomaly.views import degree_bins, log_return_rates, pattern_colors, shape_colors
+from fedcore.anomaly.views import degree_bins, log_return_rates
 from fedcore.arrays import BoolArray, FloatArray, IntArray
 from fedcore.data.forms import Encoded
 

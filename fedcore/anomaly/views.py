@@ -11,8 +11,9 @@ from scipy.sparse.csgraph import connected_components
 
 from fedcore.anomaly.batches import Graphs
 from fedcore.anomaly.blocks import offsets
-from fedcore.anomaly.sketches import Hashes, fourier_features, row_hashes, run_sums, scramble
-from fedcore.arrays import FloatArray, IntArray
+from fedcore.anomaly.colors import PATTERN_HOPS, pattern_colors, shape_colors
+from fedcore.anomaly.sketches import fourier_features
+from fedcore.arrays import BoolArray, FloatArray, IntArray
 from fedcore.data.forms import Encoded
 
 
@@ -21,32 +22,31 @@ class View(NamedTuple):
     ridge: float  # added to G's diagonal: the lower, the finer the differences that count
     weight: float  # in the score
     slack: float = 0  # deviations that do not count yet: such a view is a tripwire
+    binned: bool = False  # judged by how rare its bins are, and not by its distance from others
 
 
 VIEWS = {
     "size": View(width=321, ridge=0.0075, weight=2),
     "density": View(width=32, ridge=0.3, weight=0.5),
-    "degrees": View(width=32, ridge=0.03, weight=0.5),
+    "degrees": View(width=32, ridge=0.03, weight=0.5, binned=True),
     "walks": View(width=256, ridge=0.01, weight=2),
     "shapes": View(width=256, ridge=0.03, weight=1.5),
     "labels": View(width=128, ridge=10, weight=0.5),
-    "rare_labels": View(width=256, ridge=0.3, weight=1.5, slack=4),
+    "rare_labels": View(width=512, ridge=0.3, weight=1.5, slack=4, binned=True),
     "patterns": View(width=512, ridge=0.01, weight=0.5),
     "pattern_counts": View(width=512, ridge=0.1, weight=2),
     "attributes": View(width=256, ridge=0.01, weight=1.25),
     "extremes": View(width=65, ridge=0.01, weight=3, slack=3),
 }
-# This view is judged by how rare its bins are, and not by its distance from normal vectors.
-DEGREES = "degrees"
+DEGREES, EXTREMES = "degrees", "extremes"
 
 # A bin for each degree up to 8, then three for each doubling.
 DEGREE_FLOORS = np.concatenate([np.arange(8), 8 * 2 ** (np.arange(24) / 3)])
 WALK_LENGTHS = np.array([2, 3, 4, 6, 8, 12, 16])
-PATTERN_HOPS = 3
 # Counts are in this unit, which gives a small molecule about unit length, as in the other views.
 TYPICAL_NODES = 25
-# Scaled numbers are already compressed: this one is over a thousand deviations out.
-MOST_EXTREME = 8
+# Extremes are in this many deviations, which keeps those of most graphs within +-1.
+EXTREME_UNIT = 8
 # The natural logarithms at which a ruler for counts has its marks: up to about 7 million.
 RULER_STEP = 1 / 6
 RULER_MARKS = np.arange(-1, 95) * RULER_STEP
@@ -74,8 +74,7 @@ def describe(graphs: Graphs, features: Encoded) -> Views:
     if features.discrete.shape[1]:
         totals = _label_totals(graphs, features.discrete, VIEWS["labels"].width)
         views["labels"] = np.sqrt(totals / np.maximum(totals.sum(axis=1, keepdims=True), sizes))
-        totals = _label_totals(graphs, features.discrete, VIEWS["rare_labels"].width)
-        views["rare_labels"] = np.sign(totals)
+        views["rare_labels"] = _held_and_lacked(graphs, features.discrete)
         _, *colors = pattern_colors(graphs, features)
         counts = _histogram(graphs, np.stack(colors), VIEWS["patterns"].width)
         views["patterns"] = np.sqrt(counts / (sizes * PATTERN_HOPS))
@@ -83,14 +82,8 @@ def describe(graphs: Graphs, features: Encoded) -> Views:
         views["pattern_counts"] = np.sqrt(counts / TYPICAL_NODES)
     if features.continuous.shape[1]:
         views["attributes"] = _distribution(graphs, features.continuous, "attributes", 1 / 4, 0.5)
-        views["extremes"] = _extremes(graphs, features.continuous)
+        views[EXTREMES] = _extremes(graphs, features.continuous)
     return {name: rows.astype(np.float32) for name, rows in views.items()}
-
-
-def digests(graphs: Graphs, features: Encoded) -> Hashes:
-    """Hash each graph's content, whatever its ids and the order of its nodes."""
-    colors = row_hashes(features.discrete) + scramble(row_hashes(csr_array(features.continuous)))
-    return run_sums(_refine(graphs, _refine(graphs, colors)), graphs.ptr)
 
 
 def degree_bins(graphs: Graphs) -> IntArray:
@@ -102,28 +95,6 @@ def log_return_rates(graphs: Graphs) -> FloatArray:
     """Return [nodes, lengths]. The offset drowns the noise of estimated rates near zero."""
     columns = np.minimum(WALK_LENGTHS, graphs.walks.shape[1]) - 1
     return np.log(graphs.walks[:, columns] + np.float32(0.003))
-
-
-def pattern_colors(graphs: Graphs, features: Encoded) -> list[Hashes]:
-    """Return Weisfeiler-Lehman colors: hashes of the labels within 0, 1, ... hops of each node."""
-    return _refinements(graphs, row_hashes(features.discrete))
-
-
-def shape_colors(graphs: Graphs) -> list[Hashes]:
-    """Return the same for degrees in the place of labels, which leaves the wiring alone."""
-    return _refinements(graphs, graphs.degrees.astype(np.uint64))
-
-
-def _refinements(graphs: Graphs, first: Hashes) -> list[Hashes]:
-    colors = [first]
-    for _ in range(PATTERN_HOPS):
-        colors.append(_refine(graphs, colors[-1]))
-    return colors
-
-
-def _refine(graphs: Graphs, colors: Hashes) -> Hashes:
-    neighbors = run_sums(scramble(colors, 1)[graphs.adjacency.indices], graphs.adjacency.indptr)
-    return scramble(scramble(colors, 2) + neighbors)
 
 
 def _size(graphs: Graphs, edges: FloatArray) -> FloatArray:
@@ -158,19 +129,28 @@ def _label_totals(graphs: Graphs, discrete: csr_array, width: int) -> FloatArray
     return totals.astype(np.float32).reshape(-1, width)
 
 
+def _held_and_lacked(graphs: Graphs, discrete: csr_array) -> BoolArray:
+    """Say of each folded feature whether some node holds it, and whether some node lacks it."""
+    places, nodes = VIEWS["rare_labels"].width // 2, discrete.shape[0]
+    entries = discrete.tocoo()
+    held = np.ones(entries.nnz, bool), (entries.row, entries.col % places)
+    holders = _label_totals(graphs, csr_array(held, shape=(nodes, places)), places)
+    return np.hstack([holders > 0, holders < graphs.sizes[:, None]])
+
+
 def _extremes(graphs: Graphs, continuous: FloatArray) -> FloatArray:
     """Return each column's highest and lowest value, which one node can set, and a constant.
 
     Where there are more columns than places, those that share a place give their most extreme.
     """
-    places = VIEWS["extremes"].width // 2
+    places = VIEWS[EXTREMES].width // 2
     extremes = np.zeros((len(graphs.sizes), 2 * places + 1))
     for place in range(min(places, continuous.shape[1])):
         columns = continuous[:, place::places]
         extremes[:, place] = np.maximum.reduceat(columns.max(axis=1), graphs.ptr[:-1])
         extremes[:, places + place] = np.minimum.reduceat(columns.min(axis=1), graphs.ptr[:-1])
-    extremes[:, -1] = MOST_EXTREME
-    return np.clip(extremes / MOST_EXTREME, -1, 1)
+    extremes[:, -1] = EXTREME_UNIT
+    return extremes / EXTREME_UNIT
 
 
 def _distribution(

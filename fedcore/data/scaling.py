@@ -23,6 +23,8 @@ _FRACTION_BITS = 64
 _HEADROOM = 2
 # A deviation this small beside the mean is rounding error in a constant column.
 _ROUNDING = 2.0**-46
+# A constant column's spread. Any change in it is news to a detector, and noise to a classifier.
+_CONSTANT_SPREAD_TO_DETECT, _CONSTANT_SPREAD_TO_CLASSIFY = 2.0**-12, 1.0
 
 
 def magnitudes(schema: Schema, data: SiteData) -> IntArray:
@@ -49,7 +51,9 @@ def moments(schema: Schema, data: SiteData, magnitudes_total: IntArray) -> IntAr
 def scaled(schema: Schema, magnitudes_total: IntArray, moments_total: IntArray) -> Schema:
     """Return `schema` with the scales that follow from the two sums."""
     sums = _from_digits(moments_total, _MOMENT_DIGITS)
-    scales = map(_scale, _exponents(magnitudes_total), sums[0::3], sums[1::3], sums[2::3])
+    constant = _CONSTANT_SPREAD_TO_CLASSIFY if schema.classes else _CONSTANT_SPREAD_TO_DETECT
+    columns = zip(_exponents(magnitudes_total), sums[0::3], sums[1::3], sums[2::3], strict=True)
+    scales = [_scale(*column, constant) for column in columns]
     return schema.model_copy(update={"scales": dict(zip(schema.numeric, scales, strict=True))})
 
 
@@ -67,11 +71,11 @@ def _exponents(magnitudes_total: IntArray) -> list[int]:
     return [total // count + _HEADROOM if count else 0 for count, total in pairs]
 
 
-def _scale(exponent: int, count: int, total: int, squares: int) -> Scale:
+def _scale(exponent: int, count: int, total: int, squares: int, constant: float) -> Scale:
     unit = max(count, 1) << _FRACTION_BITS
     center = total / unit
     spread = math.isqrt(count * squares - total**2) / unit
-    return Scale(exponent, center, spread if spread > _ROUNDING * abs(center) else 1.0)
+    return Scale(exponent, center, spread if spread > _ROUNDING * abs(center) else constant)
 
 
 def _to_digits(numbers: list[int], digits: int) -> IntArray:

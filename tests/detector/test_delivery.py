@@ -42,13 +42,10 @@ def test_the_named_nodes_are_the_planted_ones(example):
     assert np.mean(named) > 3 * np.mean(chance)
 
 
-def test_a_saved_model_reproduces_the_run_on_graphs_that_did_not_train(example):
+def test_a_saved_model_reproduces_the_run(example):
     graphs = generate_site(0, seed=100).graphs
     model = AnomalyModel.load(example.result.model_dir("site-0"), torch.device("cpu"))
-    new = graphs.graph_ids[~graphs.trains]
-    assert_same_rows(
-        model.score(graphs).set_index("graph").loc[new], example.tables["site-0"].loc[new]
-    )
+    assert_same_rows(model.score(graphs).set_index("graph"), example.tables["site-0"])
 
 
 @pytest.mark.parametrize(
@@ -95,19 +92,42 @@ def test_degenerate_graphs_get_finite_scores_whatever_their_batch_mates(run, tre
 def test_an_anomaly_among_the_training_graphs_does_not_hide_behind_itself(run, trees):
     clique = trees(1, seed=5)[0]
     clique.edge_index = torch.combinations(torch.arange(clique.num_nodes)).T
-    table = run({"a": [clique, *trees(59, seed=1)], "b": trees(60, seed=2)}).tables["a"]
+    done = run({"a": [clique, *trees(59, seed=1)], "b": trees(60, seed=2)})
+    table = done.tables["a"]
     assert table.index[0] == "0"
     assert table.flagged.sum() == 3
 
+    model = trellis.load_model(done.result.model_dir("a"), "cpu")
+    assert_same_rows(model.score([clique]).set_index("graph"), table[:1])
+
+
+def test_a_training_graph_is_known_by_its_id_and_content_together(run, trees):
+    graphs = trees(40, seed=1)
+    model = trellis.load_model(run({"a": graphs}).result.model_dir("a"), "cpu")
+    changed = graphs[0].clone()
+    changed.edge_index = changed.edge_index[:, 1:]
+    scores = model.score([changed, changed, graphs[5], graphs[5], graphs[4]]).set_index("graph")
+    assert scores.score["0"] == pytest.approx(scores.score["1"], abs=1e-4)
+    assert scores.score["2"] == pytest.approx(scores.score["3"], abs=1e-4)
+    assert scores.score["4"] > model.score([graphs[4]]).score[0] + 0.1
+
 
 @pytest.mark.parametrize(
-    ("column", "value", "reason"), [(4, 50, "extremes"), (3, 1, "rare_labels")]
+    ("usual", "value", "reason"),
+    [
+        (lambda x: x, 50, "extremes"),
+        (lambda x: (4 + torch.special.ndtri(x)).exp(), 1e6, "extremes"),
+        (lambda x: 0 * x + 1000, 1100, "extremes"),
+        (torch.zeros_like, 1, "rare_labels"),
+        (torch.ones_like, 0, "rare_labels"),
+    ],
+    ids=["even", "skewed", "constant", "never set", "always set"],
 )
-def test_one_odd_node_is_flagged_and_named(run, trees, column, value, reason):
+def test_one_odd_node_is_flagged_and_named(run, trees, usual, value, reason):
     graphs = trees(1, seed=3, split="test") + trees(99, seed=1, split="train")
     for graph in graphs:
-        graph.x = graph.x[:, [0, 1, 2, 0, 3]] * torch.tensor([1, 1, 1, 0, 1])
-    graphs[0].x[5, column] = value
+        graph.x[:, 3] = usual(graph.x[:, 3])
+    graphs[0].x[5, 3] = value
     odd = run({"a": graphs}).tables["a"].loc["0"]
     assert (odd.flagged, odd.reason, odd.node_1) == (True, reason, "5")
 

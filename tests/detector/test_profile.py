@@ -26,6 +26,7 @@ def test_novelty_is_a_gaussian_process_s_deviation_without_the_graph_itself():
 
 def test_a_rounded_sum_of_profiles_is_the_profile_of_the_pooled_graphs():
     views = {name: unit_rows(40, VIEWS[name].width, 1) for name in ("size", "degrees", "walks")}
+    views["rare_labels"] = np.float32(unit_rows(40, VIEWS["rare_labels"].width, 2) > 0)
     site = np.arange(40) % 4  # the fourth part is new
     profiles = [Profile.of(views, site == index) for index in range(3)]
     total = sum(np.round(profile.flat() * 2**20) / 2**20 for profile in profiles)
@@ -43,3 +44,12 @@ def test_surprise_is_the_cross_entropy_under_the_other_graphs_shares():
     for graph, own in enumerate(shares):
         usual = shares[members & (np.arange(12) != graph)].sum(axis=0) + VIEWS["degrees"].ridge
         assert novelty[graph] == pytest.approx(entropy(own) + entropy(own, usual))
+
+
+def test_only_what_a_graph_has_can_be_rare():
+    rows = np.zeros((12, VIEWS["rare_labels"].width))
+    rows[:, 0] = rows[1:, 1] = rows[9:, 2] = rows[11, 3] = 1
+    views, members = {"rare_labels": rows}, np.arange(12) < 11
+    novelty = Profile.of(views, members).novelty(views, members)["rare_labels"]
+    others_with_the_rarest = np.array([10, *[9] * 8, 1, 1, 0])
+    assert novelty**-2 == pytest.approx(others_with_the_rarest + VIEWS["rare_labels"].ridge)

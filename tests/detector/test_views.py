@@ -2,9 +2,10 @@ import networkx as nx
 import numpy as np
 import pytest
 
+from fedcore.anomaly.colors import digests, pattern_colors
 from fedcore.anomaly.profile import Profile
 from fedcore.anomaly.sketches import fixed_draws, fourier_features, scramble
-from fedcore.anomaly.views import TYPICAL_NODES, VIEWS, describe, digests, pattern_colors
+from fedcore.anomaly.views import TYPICAL_NODES, VIEWS, describe
 
 
 def test_colors_agree_with_networkx(encode):
@@ -55,6 +56,11 @@ def test_entries_keep_to_the_bound_that_a_shared_profile_assumes(encode):
     for name, rows in views.items():
         assert rows.shape == (4, VIEWS[name].width)
         assert (np.square(rows).max(axis=1) <= bounds).all(), name
+
+
+def test_extreme_values_keep_a_shared_profile_within_its_bound(encode):
+    views = describe(*encode([nx.path_graph(2)] * 3, numbers=[[0], [700], [0], [-90], [0], [1]]))
+    assert np.abs(Profile.of(views, np.ones(3, bool)).flat()).max() == pytest.approx(3)
 
 
 def test_an_edge_list_has_only_structural_views(encode):
