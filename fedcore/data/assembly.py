@@ -54,11 +54,18 @@ def default_graph_split(ids: TextArray, labels: IntArray, findings: Findings) ->
 
 
 def _hold_out(ids: TextArray, classes: IntArray) -> BoolArray:
-    """Choose in each class the share `HELD_OUT` whose ids have the lowest hashes."""
+    """Choose in each class the share `HELD_OUT` whose ids have the lowest hashes.
+
+    A hash also rounds that share up or down, so that a class which is rare at every site is
+    still held out at some. Where no class is common, a class's only member stays.
+    """
     digests = b"".join(hashlib.blake2b(name.encode(), digest_size=8).digest() for name in ids)
-    order = np.lexsort((np.frombuffer(digests, dtype="<u8"), classes))
+    hashes = np.frombuffer(digests, dtype="<u8")
+    order = np.lexsort((hashes, classes))
     start = np.searchsorted(classes[order], classes[order])
     size = np.searchsorted(classes[order], classes[order], side="right") - start
     held = np.empty(len(ids), dtype=bool)
-    held[order] = np.arange(len(ids)) - start < np.floor(HELD_OUT * size)
+    can_spare = (size > 1) | (HELD_OUT * size.max(initial=0) >= 1)
+    rounding = can_spare * (hashes[order][start] % 1000) / 1000
+    held[order] = np.arange(len(ids)) - start < np.floor(HELD_OUT * size + rounding)
     return held

@@ -86,7 +86,8 @@ def _read_edges(source: OpenFolder, ids: pa.Array) -> tuple[IntArray, pa.Array]:
         edges["source"].mention(~touches, what, findings)
     else:
         remedy = f"Write ids exactly as in {source.tables['nodes'].file}"
-        remedy += f", and this site's name as {shown(source.name)}." if names_sites(edges) else "."
+        naming = f", and this site's name as {shown(source.name)}, or give `name:` in site.yaml."
+        remedy += naming if names_sites(edges) else "."
         edges["source"].refuse(~touches, "no edge touches this site's nodes", remedy, findings)
     is_far = (ends < 0) & touches
     far = [_names(edges, end).keep(chosen) for end, chosen in zip(ENDS, is_far, strict=True)]

@@ -1,8 +1,11 @@
 """Ids, edges, labels and splits, for both tasks."""
 
+import numpy as np
 import pytest
 
+from fedcore.data.assembly import default_node_split
 from fedcore.data.forms import Label, Split
+from fedcore.data.problems import Findings
 
 IDS = ["7", "NA", "007", "7.0", "null", "=1+1", "1234567890123456788", "1234567890123456789"]
 IDS += ["123e4567-e89b-12d3-a456-426614174000"]
@@ -90,7 +93,7 @@ def test_there_must_be_something_to_train_on(refusal):
 def test_one_class_is_an_error_only_in_a_graph_that_stands_alone(read, refusal):
     nodes, inner = "node,label\na,x\nb,x\n", "source,target\na,b\n"
     assert "column 'label': only one class: 'x' (row 2)" in refusal(nodes=nodes, edges=inner)
-    assert read(nodes=nodes, edges=inner + "a,far\n").data.counts()["train"] == 2
+    assert read(nodes=nodes, edges=inner + "a,far\n").data.labels.codes.tolist() == [0, 0]
     declared = read(nodes=nodes, edges=inner, site="classes: [x, y]")
     assert list(declared.data.labels.values) == ["x", "y"]
 
@@ -124,6 +127,18 @@ def test_without_a_split_a_fifth_of_each_class_validates(read):
     split = read(nodes=nodes, edges="source,target\n").data.split
     assert sorted(split[:5]) == [Split.TRAIN] * 4 + [Split.VAL]
     assert sorted(split[5:]) == [Split.TRAIN] * 80 + [Split.VAL] * 20
+
+
+@pytest.mark.parametrize("rare", [1, 3])
+def test_a_class_that_is_rare_at_every_site_validates_at_some(rare):
+    classes = np.array([1] * rare + [0] * 50)
+    sites = [np.array([f"{site}-{node}" for node in range(len(classes))]) for site in range(300)]
+    splits = np.stack([default_node_split(ids, classes, Findings("")) for ids in sites])
+    assert (splits[:, :rare] == Split.VAL).mean() == pytest.approx(0.2, abs=0.05)
+    # With one label of each class, none can be spared.
+    assert all(
+        Split.VAL not in default_node_split(ids, np.arange(len(ids)), Findings("")) for ids in sites
+    )
 
 
 def test_site_columns_tell_equal_ids_apart(read, refusal):
