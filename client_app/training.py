@@ -1,19 +1,17 @@
 """Run a job's steps at a site, with a checkpoint after each."""
 
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 
 from client_app.job import Job, Setup
 from client_app.post import Post, SealedPost
+from client_app.unchanged import check_unchanged
 from fedcore.arrays import under
-from fedcore.errors import DataError
 from fedcore.messages import NEXT_PART, Reply, Request
 from fedcore.seeds import derive_seed
 
@@ -25,7 +23,7 @@ class Training:
         self.setup = setup
         self.post = post
         self.serial = serial
-        _check_data_unchanged(setup)
+        check_unchanged(setup.name, setup.data, setup.shelf)
         with self._repeatable("build"):
             self.job = _build_job(setup)
         # 0 until one of its steps has been counted.
@@ -80,17 +78,3 @@ def _build_job(setup: Setup[Any]) -> Job:
     from client_app.nodes.modes import JOBS
 
     return JOBS[setup.settings.neighbors](setup)
-
-
-def _check_data_unchanged(setup: Setup[Any]) -> None:
-    data, (discrete, continuous) = setup.data, setup.features
-    labels = getattr(data.labels, "codes", data.labels)
-    checksum = 0
-    for array in (data.edge_index, data.split, labels, discrete.indices, discrete.data, continuous):
-        checksum = zlib.crc32(np.ascontiguousarray(array).ravel().data, checksum)
-    if "data" not in setup.shelf:
-        setup.shelf.put("data", {}, {"checksum": checksum})
-    elif setup.shelf.get("data")[1]["checksum"] != checksum:
-        raise DataError(
-            "The data has changed since this run opened. Put it back, or start a new run."
-        )

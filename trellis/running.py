@@ -8,7 +8,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from client_app.source import Source, read_source
+from client_app.shelf import Shelf
+from client_app.source import Source, read_source, results_folder
+from client_app.unchanged import check_unchanged
 from fedcore.data.benchmarks import count_sites
 from fedcore.data.site_names import name_problem
 from fedcore.errors import DataError, PolicyError, RunError, SettingsError
@@ -121,6 +123,8 @@ def _simulate(settings: Settings, named: Mapping[str, Any], engine: str) -> None
             "their federation's kit."
         )
     sources = _read_all(settings, named)
+    if settings.resume:
+        _refuse_changed_data(settings, sources)
     sites = len(sources) or count_sites(settings)
     if engine == "local":
         from trellis.local import LocalGrid, node_configs, run_locally
@@ -133,6 +137,14 @@ def _simulate(settings: Settings, named: Mapping[str, Any], engine: str) -> None
         run_simulation(settings, sites)
     else:
         raise SettingsError(f"The engine is `local` or `flower`, not {engine!r}.")
+
+
+def _refuse_changed_data(settings: Settings, sources: list[Source]) -> None:
+    """Stop at once, or the others would finish the run without that site."""
+    for source in sources:
+        shelf = Shelf(results_folder("", source.name, settings, {}) / "checkpoint")
+        if shelf.folder.exists():
+            check_unchanged(source.name, source.data, shelf)
 
 
 def _read_all(settings: Settings, named: Mapping[str, Any]) -> list[Source]:

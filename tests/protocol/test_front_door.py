@@ -2,6 +2,7 @@
 
 import json
 import sys
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -11,7 +12,7 @@ from torch_geometric.data import Data
 from torch_geometric.utils import erdos_renyi_graph
 
 import trellis
-from fedcore.errors import PolicyError, RunError, SettingsError, StorageError
+from fedcore.errors import DataError, PolicyError, RunError, SettingsError, StorageError
 from fedcore.settings import resolve
 from fedcore.storage import Format, load, save
 from trellis.cli import main
@@ -70,6 +71,21 @@ def test_a_run_never_overwrites_another(labs, tmp_path):
     with pytest.raises(SettingsError, match="has rounds=2"):
         trellis.run(settings={"rounds": 3}, out=first.folder, resume=True)
     assert trellis.run(out=first.folder, resume=True).summary["metrics"] == first.metrics
+
+
+def test_resuming_on_changed_data_stops_until_it_is_put_back(labs, tmp_path, monkeypatch):
+    out, edges = tmp_path / "run", labs[0] / "edges.csv"
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(
+            "client_app.anomaly.job.AnomalyJob.close", Mock(side_effect=KeyboardInterrupt)
+        )
+        trellis.run(sites=labs, settings=QUICK, out=out)
+    before = edges.read_text()
+    edges.write_text(before + "0,0,2\n")
+    with pytest.raises(DataError, match="north's data has changed"):
+        trellis.run(out=out, resume=True)
+    edges.write_text(before)
+    assert trellis.run(out=out, resume=True).model_dir("north").is_dir()
 
 
 def test_score_writes_the_table_but_not_over_its_input(command, labs, tmp_path):
