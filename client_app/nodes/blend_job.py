@@ -24,6 +24,7 @@ from fedcore.errors import SettingsError
 from fedcore.nodes import scorer
 from fedcore.nodes.blend import LARGEST_TERM, MOST_CLASSES, Blend, blended
 from fedcore.nodes.evidence import Clues, first_guess, gather
+from fedcore.nodes.nearby import label_slant
 from fedcore.seeds import derive_seed
 
 STEP = 2.0**-10
@@ -71,6 +72,7 @@ class BlendJob(NodesJob, ABC):
             self._take(inbox)
         else:
             self._complete_clues(inbox)
+            self.learned["slant"] = label_slant(self._clues().hops[0], self.split, self.labels)
             self.fitting = True
         terms = self.blend.terms(self.validation_evidence, self.labels[self.split == Split.VAL])
         return Outbox(addend=Addend(terms, LARGEST_TERM, STEP))
@@ -128,7 +130,7 @@ class BlendJob(NodesJob, ABC):
         late = None
         if self.joined:
             late = late_clues(self.learned | self._own_labels(), self.features, self._predict())
-        return gather(self._clues(), self.adjacency, self.known_labels, late)
+        return gather(self._clues(), self.adjacency, self.known_labels, self.learned["slant"], late)
 
     def _lessons(self) -> scorer.Examples:
         seed = derive_seed(self.setup.settings.seed, self.setup.name, "student")

@@ -1,7 +1,7 @@
 """The model that a site keeps from `task=nodes`, which classifies nodes with no federation."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -69,6 +69,12 @@ class NodesModel:
 
     def score(self, data: GraphPart, warn: Callable[[str], None] = log.warning) -> pd.DataFrame:
         """Return `node`, `prediction` and `confidence`. The labels in `data` are not read."""
+        if self.sums and self.sums.is_for_another_graph(data):
+            warn(
+                "These nodes have ids from the run, but hardly any of their edges. They are taken "
+                "to be new nodes, and the sums and labels saved under those ids are not used."
+            )
+            return replace(self, sums=self.sums.emptied()).score(data, warn)
         sums = None if self.neighbors == "none" else self.sums
         if sums and (new := np.count_nonzero(sums.find(data) < 0)):
             warn(
@@ -116,7 +122,8 @@ class NodesModel:
                 chains.advance(hop)
             clues = chain_clues(chains, learned["affinity"])
         late = late_clues(learned, features, self._classify(view, own))
-        return blended(gather(clues, adjacency, learned["labels"], late), learned["blend"])
+        evidence = gather(clues, adjacency, learned["labels"], learned["slant"], late)
+        return blended(evidence, learned["blend"])
 
     def tabulate(self, data: GraphPart, probabilities: FloatArray) -> pd.DataFrame:
         predictions = np.array(self.schema.classes, object)[probabilities.argmax(axis=1)]

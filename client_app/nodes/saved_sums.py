@@ -11,6 +11,9 @@ from scipy.sparse import csr_array
 from fedcore.arrays import Arrays, IntArray, TextArray, matrix_from_arrays, matrix_to_arrays
 from fedcore.data.forms import GraphPart
 
+# Ids are another graph's if, of at least this many known nodes, under this share keep their edge.
+FEWEST_COMPARED, LEAST_KEPT = 20, 0.1
+
 
 @dataclass(frozen=True)
 class SavedSums:
@@ -19,24 +22,42 @@ class SavedSums:
     node_ids: TextArray
     far_names: TextArray
     rows: csr_array
+    witnesses: TextArray  # [nodes]: one neighbor of each, or "", by which to know the graph again
 
     @classmethod
     def of(cls, data: GraphPart, rows: csr_array) -> Self:
         """Name `rows`, which are for the site's own nodes and perhaps for its far ends too."""
-        return cls(data.node_ids, data.far_names[: rows.shape[0] - len(data.node_ids)], rows)
+        own, (sources, targets) = len(data.node_ids), data.edge_index
+        linked, first = np.unique(sources[sources < own], return_index=True)
+        witnesses = np.full(own, "", object)
+        witnesses[linked] = _names(data)[targets[first]]
+        return cls(data.node_ids, data.far_names[: rows.shape[0] - own], rows, witnesses)
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        own, far = (np.array(names, object) for names in json.loads(arrays["names"].tobytes()))
-        return cls(own, far, matrix_from_arrays(arrays))
+        lists = json.loads(arrays["names"].tobytes())
+        own, far, witnesses = (np.array(names, object) for names in lists)
+        return cls(own, far, matrix_from_arrays(arrays), witnesses)
 
     def to_arrays(self) -> Arrays:
-        names = json.dumps([list(self.node_ids), list(self.far_names)]).encode()
+        lists = [list(self.node_ids), list(self.far_names), list(self.witnesses)]
+        names = json.dumps(lists).encode()
         return matrix_to_arrays(self.rows) | {"names": np.frombuffer(names, np.uint8)}
 
     def find(self, data: GraphPart) -> IntArray:
         """Return where each of the data's own nodes is among the saved ones, or -1."""
         return pd.Index(self.node_ids).get_indexer(data.node_ids)
+
+    def is_for_another_graph(self, data: GraphPart) -> bool:
+        """Whether `data` reuses the ids for other nodes, as any graph numbered from 0 does."""
+        expected = np.append(self.witnesses, "")[self.find(data)]
+        sources, targets = data.edge_index[:, data.edge_index[0] < len(data.node_ids)]
+        compared = np.count_nonzero(expected[np.unique(sources)] != "")
+        kept = np.count_nonzero(expected[sources] == _names(data)[targets])
+        return bool(compared >= FEWEST_COMPARED and kept < LEAST_KEPT * compared)
+
+    def emptied(self) -> Self:
+        return type(self)(self.node_ids[:0], self.far_names[:0], self.rows[:0], self.witnesses[:0])
 
     def rows_for(self, data: GraphPart) -> csr_array:
         """Return a row for each own node and far end of `data`; an empty one if none was saved."""
@@ -45,3 +66,7 @@ class SavedSums:
         known = np.flatnonzero(found >= 0)
         pick = (np.ones(len(known), np.float32), (known, found[known]))
         return csr_array(pick, shape=(len(found), self.rows.shape[0])) @ self.rows
+
+
+def _names(data: GraphPart) -> TextArray:
+    return np.concatenate([data.node_ids, data.far_names])

@@ -18,6 +18,8 @@ MOST_EXAMPLES = 4096
 MOST_CLASSES = 256
 # No site's term is larger than this, since its examples and their evidence are bounded.
 LARGEST_TERM = 2.0**22
+# Added to probabilities before taking logarithms, as a share of an even guess.
+SMOOTHING = 0.07
 
 
 class Blend:
@@ -53,6 +55,11 @@ class Blend:
 def blended(evidence: FloatArray, weights: FloatArray) -> FloatArray:
     """Map evidence [nodes, classes, pieces] to class probabilities."""
     return softmax(_logits(evidence, weights.astype(np.float32)), axis=1)
+
+
+def log_odds(probabilities: FloatArray) -> FloatArray:
+    """Return smoothed logarithms that are about 0 for an even guess."""
+    return np.log(probabilities * probabilities.shape[1] + SMOOTHING)
 
 
 def _logits(evidence: FloatArray, weights: FloatArray) -> FloatArray:

@@ -9,13 +9,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fedcore.arrays import FloatArray, IntArray
+from fedcore.nodes.blend import log_odds
+from fedcore.nodes.nearby import others_labels, training_labels
 from fedcore.nodes.score_sums import Chains
 from fedcore.nodes.scorer import FOLDS, NO_FOLD
 
 LARGEST_EVIDENCE = 10
-# Added to probabilities before taking logarithms, as a share of an even guess.
-SMOOTHING = 0.07
-LABEL_HOPS = 6
 # A class with this many examples has its affinity shrunk by half.
 AFFINITY_PRIOR = 5
 # The first weights of the network, the student early and late, and labels one and two hops away.
@@ -55,21 +54,21 @@ def spread_clues(first: list[FloatArray], adjacency: csr_array, hops: int) -> Cl
 
 
 def gather(
-    clues: Clues, adjacency: csr_array, labels: IntArray, late: LateClues | None
+    clues: Clues, adjacency: csr_array, labels: IntArray, slant: FloatArray, late: LateClues | None
 ) -> FloatArray:
     """Return all evidence, in the order of `first_guess`: [own nodes, classes, pieces].
 
-    `labels` is -1 but for training nodes.
+    `labels` is -1 but for training nodes. `slant` is the site's `label_slant`.
     """
     hops, kinship = clues
-    nearby = _nearby_labels(adjacency, labels, kinship.shape[1])
+    nearby = training_labels(adjacency, labels, slant)
     pieces = [*map(log_odds, hops), *hops, *nearby, kinship]
     if late is None:
         pieces += [np.zeros_like(kinship)] * len(LATE_GUESS)
     else:
         first, last = map(log_odds, late.student.swapaxes(0, 1))
         pieces += [log_odds(late.network), FIRST_AVERAGE_GAIN * first, last]
-        pieces += others_labels(adjacency, late.labels, kinship.shape[1])
+        pieces += others_labels(adjacency, late.labels, slant)
     return np.stack(pieces, axis=2, dtype=np.float32).clip(-LARGEST_EVIDENCE, LARGEST_EVIDENCE)
 
 
@@ -82,42 +81,6 @@ def first_guess(hops: int) -> FloatArray:
     """Return the weight that each piece has until validation nodes say otherwise."""
     logs, means = np.full(hops + 1, 2 / (hops + 1)), np.zeros(hops + 1)
     return np.concatenate([logs, means, [0.2, 0.2, 0.0], LATE_GUESS])
-
-
-def log_odds(probabilities: FloatArray) -> FloatArray:
-    """Return smoothed logarithms that are about 0 for an even guess."""
-    return np.log(probabilities * probabilities.shape[1] + SMOOTHING)
-
-
-def _nearby_labels(adjacency: csr_array, labels: IntArray, classes: int) -> list[FloatArray]:
-    """Return the site's own training labels one hop away, and spread over all edges it knows."""
-    own, seeds = len(labels), _seeds(labels, adjacency.shape[0], classes)
-    adjacent = (adjacency @ seeds)[:own]
-    degrees = np.maximum(np.diff(adjacency.indptr), 1).astype(np.float32)[:, None]
-    spread = seeds
-    for _ in range(LABEL_HOPS):
-        spread = seeds + 0.8 * (adjacency @ spread) / degrees
-    spread = spread[:own] + 0.01 / classes
-    return [np.log1p(adjacent), log_odds(spread / spread.sum(axis=1, keepdims=True))]
-
-
-def others_labels(adjacency: csr_array, labels: IntArray, classes: int) -> list[FloatArray]:
-    """Return the site's own labels one and two hops away, the latter also by way of far ends.
-
-    A node's own label has no part in its row, so validation nodes stay held out.
-    """
-    own, seeds = len(labels), _seeds(labels, adjacency.shape[0], classes)
-    adjacent = adjacency @ seeds
-    # A path through a hub says less. Powers of two make taking out the paths that return exact.
-    through = np.exp2(-np.round(np.log2(np.maximum(np.diff(adjacency.indptr), 1)) / 2))[:, None]
-    further = adjacency @ (through * adjacent) - (adjacency @ through) * seeds
-    return [np.log1p(adjacent[:own]), np.log1p(further[:own])]
-
-
-def _seeds(labels: IntArray, nodes: int, classes: int) -> FloatArray:
-    seeds, members = np.zeros((nodes, classes), np.float32), np.flatnonzero(labels >= 0)
-    seeds[members, labels[members]] = 1
-    return seeds
 
 
 def affinity_terms(chains: Chains) -> FloatArray:

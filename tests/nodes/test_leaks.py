@@ -10,7 +10,7 @@ from client_app.nodes.blend_job import BlendJob
 from fedcore.data.forms import Categories, Encoded, Split
 from fedcore.data.nodes_example import generate_graph
 from fedcore.data.partition import deal, random_split
-from fedcore.nodes.evidence import others_labels
+from fedcore.nodes.nearby import others_labels
 from fedcore.nodes.score_sums import Chains
 from fedcore.nodes.scorer import FOLDS, column_counts
 
@@ -103,10 +103,10 @@ def test_changing_test_labels_changes_no_prediction(federate, neighbors):
 def test_a_nodes_own_label_is_no_evidence_for_it():
     whole = generate_graph(0, nodes=60, edges=240)
     adjacency, labels = whole.adjacency.astype(np.float32), whole.labels[:40]
-    before = np.stack(others_labels(adjacency, labels, CLASSES), axis=2)
+    before = np.stack(others_labels(adjacency, labels, np.zeros(CLASSES)), axis=2)
     for node in range(40):
         hidden = np.where(np.arange(40) == node, -1, labels)
-        after = np.stack(others_labels(adjacency, hidden, CLASSES), axis=2)
+        after = np.stack(others_labels(adjacency, hidden, np.zeros(CLASSES)), axis=2)
         np.testing.assert_array_equal(after[node], before[node])
         assert (after != before).any()
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.sparse import eye_array
 from sklearn.metrics import recall_score
@@ -214,6 +215,27 @@ def test_scoring_finds_saved_sums_by_id_and_says_how_many_nodes_had_none(federat
     renamed = np.concatenate([["new", "newer"], part.node_ids[2:]])
     assert model.score(replace(part, node_ids=renamed), notices.append).confidence.notna().all()
     assert [notice.split(" nodes")[0] for notice in notices] == [f"2 of {own}"]
+
+
+def test_another_graph_that_reuses_the_ids_is_scored_as_new_nodes(federate):
+    model, notices = NodesModel.load(federate(split_up()).models[0]), []
+    other = split_up(generate_graph(1, nodes=480, edges=1440))[0]
+    assert (model.sums.find(other) >= 0).all()
+    renamed = replace(other, node_ids="new-" + other.node_ids)
+    tables = [model.score(part, notices.append).drop(columns="node") for part in (other, renamed)]
+    assert tables[0].equals(tables[1])
+    assert "hardly any of their edges" in notices[0]
+
+
+def test_a_site_that_labels_one_class_does_not_give_it_to_all_its_nodes(federate):
+    whole, split = generate_graph(0, nodes=1200, alike=0.25), random_split(1200, seed=100)
+    at_random = np.random.default_rng(100).integers(4, size=1200)
+    for owners in (at_random, np.where(split == Split.TEST, at_random, whole.labels)):
+        run = federate([cut_out(whole, np.flatnonzero(owners == site), split) for site in range(4)])
+        said = pd.concat(run.tables).astype(int).set_index("node").sort_index().prediction
+        assert (said == owners)[split == Split.TEST].mean() < 0.5
+        slanted = [NodesModel.load(folder).learned["slant"].any() for folder in run.models]
+        assert slanted == [owners is not at_random] * 4
 
 
 def test_more_classes_than_the_blend_takes_are_refused(federate):
