@@ -14,8 +14,8 @@ FORMAT = storage.Format("site checkpoint", 1)
 class Shelf:
     """Named files in a site's private checkpoint folder, which goes when the run completes."""
 
-    def __init__(self, folder: Path, *, durable: bool = False) -> None:
-        self.folder = folder
+    def __init__(self, site_folder: Path, *, durable: bool = False) -> None:
+        self.folder = site_folder / "checkpoint"
         self.durable = durable
 
     def __contains__(self, name: str) -> bool:

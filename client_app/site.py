@@ -31,7 +31,7 @@ class Site:
         self.folder = results_folder(run, self.name, settings, node_config)
 
         real = not is_simulated(node_config)
-        self.shelf = Shelf(self.folder / "checkpoint", durable=real)
+        self.shelf = Shelf(self.folder, durable=real)
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # its log may quote its data
         # Simulated sites share a console with the coordinator, so they keep most to their files.
         own = has_own_data(settings, node_config)

@@ -142,7 +142,7 @@ def _simulate(settings: Settings, named: Mapping[str, Any], engine: str) -> None
 def _refuse_changed_data(settings: Settings, sources: list[Source]) -> None:
     """Stop at once, or the others would finish the run without that site."""
     for source in sources:
-        shelf = Shelf(results_folder("", source.name, settings, {}) / "checkpoint")
+        shelf = Shelf(results_folder("", source.name, settings, {}))
         if shelf.folder.exists():
             check_unchanged(source.name, source.data, shelf)
 

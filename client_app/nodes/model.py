@@ -75,15 +75,16 @@ class NodesModel:
                 "to be new nodes, and the sums and labels saved under those ids are not used."
             )
             return replace(self, sums=self.sums.emptied()).score(data, warn)
+        known = np.count_nonzero(self.sums.find(data) >= 0) if self.sums else 0
         sums = None if self.neighbors == "none" else self.sums
-        if sums and (new := np.count_nonzero(sums.find(data) < 0)):
+        if sums and (new := len(data.node_ids) - known):
             warn(
                 f"{new:,} of {len(data.node_ids):,} nodes had no cross-site sums saved with the "
                 "model. They are classified from this site's data alone."
             )
         elif sums:
             log.info("0 of %s nodes had no cross-site sums.", f"{len(data.node_ids):,}")
-        if self.learned and self.sums and (known := np.count_nonzero(self.sums.find(data) >= 0)):
+        if self.learned and known:
             log.info(
                 "%s nodes have ids from the run, and are taken to be the same nodes: their saved "
                 "labels are evidence for those nearby.",

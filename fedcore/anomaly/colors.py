@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fedcore.anomaly.batches import Graphs
+from fedcore.anomaly.blocks import positions
 from fedcore.anomaly.sketches import Hashes, row_hashes, run_sums, scramble
 from fedcore.arrays import TextArray
 from fedcore.data.forms import Encoded
@@ -19,8 +20,8 @@ def digests(graphs: Graphs, features: Encoded) -> Hashes:
 
 def identities(graphs: Graphs, features: Encoded, ids: TextArray) -> Hashes:
     """Hash each graph's id with its content, in which the order of the nodes counts."""
-    places = np.arange(graphs.ptr[-1]) - np.repeat(graphs.ptr[:-1], graphs.sizes)
-    content = run_sums(_refine(graphs, scramble(places, 3) + _node_hashes(features)), graphs.ptr)
+    colors = scramble(positions(graphs.sizes), 3) + _node_hashes(features)
+    content = run_sums(_refine(graphs, colors), graphs.ptr)
     return content + scramble(np.array([derive_seed(graph) for graph in ids], np.uint64))
 
 

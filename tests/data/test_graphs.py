@@ -93,7 +93,9 @@ def test_there_must_be_something_to_train_on(refusal):
 def test_one_class_is_an_error_only_in_a_graph_that_stands_alone(read, refusal):
     nodes, inner = "node,label\na,x\nb,x\n", "source,target\na,b\n"
     assert "column 'label': only one class: 'x' (row 2)" in refusal(nodes=nodes, edges=inner)
-    assert read(nodes=nodes, edges=inner + "a,far\n").data.labels.codes.tolist() == [0, 0]
+    linked = read(nodes=nodes, edges=inner + "a,far\n").data
+    assert linked.labels.codes.tolist() == [0, 0]
+    assert sorted(linked.split) == [Split.TRAIN, Split.VAL]
     declared = read(nodes=nodes, edges=inner, site="classes: [x, y]")
     assert list(declared.data.labels.values) == ["x", "y"]
 

@@ -136,7 +136,7 @@ def test_a_site_with_a_nan_loss_is_left_out_and_named(federate, counting_job, lo
 def test_a_site_with_a_stale_key_is_refused_by_name(federate, counting_job, logged, tmp_path):
     def swap_key(grid, request):
         last = sorted((tmp_path / "run" / "sites").iterdir())[-1]
-        Shelf(last / "checkpoint").put_bytes("run-key", RunKey.generate().to_bytes())
+        Shelf(last).put_bytes("run-key", RunKey.generate().to_bytes())
         return "restart"
 
     run = federate(FEDAVG, at(2, swap_key, round=2))
