@@ -55,6 +55,11 @@ class Results:
                 failures += error is not None
                 ending = f"failed: {error!r}" if error else f"{future.result():.1f} CPU s"
                 print(f"{done}/{len(started)} {started[future]} {ending}", file=sys.stderr)
+        except KeyboardInterrupt:
+            # The workers would go on to queued runs, and a second Ctrl-C would hang the pool.
+            for worker in multiprocessing.active_children():
+                worker.terminate()
+            raise
         finally:
             pool.shutdown(cancel_futures=True)
         return failures

@@ -1,4 +1,8 @@
 import json
+import os
+import time
+
+import pytest
 
 from benchmarks.accuracy.__main__ import TABLES
 from benchmarks.accuracy.cases import Results
@@ -24,3 +28,16 @@ def test_a_table_shows_what_has_been_run_and_runs_nothing_twice(tmp_path):
     assert "75.0 ± 7.1 (2 of 3 seeds)" in table.markdown([0, 1, 2], results.find)
     assert results.complete([{"seed": 0}], workers=1) == 0
     assert results.find({"seed": 0}) == {"summary": {"metrics": {"auc": 0.7}}}
+
+
+def test_an_interruption_starts_no_queued_run(tmp_path, monkeypatch):
+    def interrupt(started):
+        while not any(future.running() for future in started):
+            time.sleep(0.01)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("benchmarks.accuracy.cases.as_completed", interrupt)
+    monkeypatch.setattr("os.environ", os.environ.copy())
+    with pytest.raises(KeyboardInterrupt):
+        Results(tmp_path, {}).complete([{"rounds": 1}], workers=1)
+    assert not list(tmp_path.iterdir())
