@@ -1,7 +1,10 @@
+import logging
 import os
 from pathlib import Path
 
 import pytest
+
+from fedcore.log import log, log_to_console
 
 
 @pytest.fixture(scope="session")
@@ -11,3 +14,12 @@ def data_root():
     if not (root / "TUDataset").is_dir():
         pytest.skip("set TRELLIS_DATA to a folder of benchmarks")
     return root
+
+
+@pytest.fixture
+def logged(caplog):
+    log_to_console()
+    caplog.set_level(logging.INFO, log.name)
+    log.addHandler(caplog.handler)
+    yield caplog
+    log.removeHandler(caplog.handler)

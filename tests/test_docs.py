@@ -45,7 +45,7 @@ def run_block(program, block, folder):
 
 
 def test_the_readmes_commands_run(tmp_path):
-    """`make test` is this suite, and tests/deployment runs the engine behind `make demo`."""
+    """`make test` is this suite, and tests/trellis runs the engine behind `make demo`."""
     (tmp_path / "benchmarks").symlink_to(ROOT / "benchmarks")
     commands = "".join(blocks(ROOT / "README.md", "sh")).splitlines()
     for command in commands:

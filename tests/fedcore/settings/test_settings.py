@@ -8,7 +8,7 @@ from fedcore.settings import resolve
 from fedcore.settings.loading import built_in_presets, known_keys, parse_assignments
 from fedcore.settings.run_config import from_run_config, to_run_config
 
-MANIFEST = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())
+MANIFEST = tomllib.loads((Path(__file__).parents[3] / "pyproject.toml").read_text())
 
 
 def test_defaults_follow_the_task():

@@ -15,7 +15,7 @@ from trellis.federation.provision import SUPERLINK_PORT, provision
 from trellis.federation.proxy import find_nginx, proxy_configuration
 from trellis.flower.supervisor import free_port
 
-DEPLOY = Path(__file__).parents[2] / "deploy"
+DEPLOY = Path(__file__).parents[3] / "deploy"
 SERVICES = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
 
 

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 import trellis
-from tests.deployment.programs import (
+from tests.trellis.federation.programs import (
     TRELLIS,
     Program,
     as_flags,

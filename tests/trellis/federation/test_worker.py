@@ -5,7 +5,7 @@ from multiprocessing.connection import Client
 import pytest
 
 from client_app import worker
-from tests.deployment.programs import Program
+from tests.trellis.federation.programs import Program
 from trellis.flower.supervisor import supervise
 
 REVERSER = """

@@ -10,6 +10,7 @@ from fedcore.anomaly.network import Network
 from fedcore.anomaly.trainer import Trainer
 from fedcore.data.forms import Encoded
 from fedcore.settings import resolve
+from fedcore.settings.network import NetworkSettings
 
 
 @pytest.fixture(scope="session")
@@ -65,3 +66,19 @@ def trainer_of():
         return Trainer(network, graphs, settings.schedule(), torch.device("cpu"))
 
     return make
+
+
+@pytest.fixture
+def encode():
+    """Turn NetworkX graphs, with optional node labels and numbers, into what the views read."""
+
+    def encode(graphs, labels=None, numbers=None):
+        ptr = offsets(np.array([len(graph) for graph in graphs]))
+        adjacency = nx.to_scipy_sparse_array(nx.disjoint_union_all(graphs))
+        none = np.zeros((ptr[-1], 0), np.float32)
+        discrete = csr_array(none if labels is None else np.eye(4, dtype=np.float32)[labels])
+        features = Encoded(discrete, none if numbers is None else np.float32(numbers))
+        edges = np.stack(adjacency.nonzero())
+        return Graphs(ptr, edges, features, NetworkSettings().architecture()), features
+
+    return encode

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from tests.deployment.programs import TRELLIS, Program
+from tests.trellis.federation.programs import TRELLIS, Program
 
 # The bridge exists only inside the coordinator's namespace, and has no route to anywhere else.
 SUBNET = "10.77.0"

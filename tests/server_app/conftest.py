@@ -1,7 +1,6 @@
 """A grid that can be made to fail, and a job whose right answers are known."""
 
 import json
-import logging
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +10,6 @@ from flwr.app import Error, Message
 from client_app import training
 from client_app.handler import forget_sites
 from client_app.job import Outbox
-from fedcore.log import log, log_to_console
 from fedcore.measures import Measure
 from fedcore.messages import Request
 from fedcore.records import from_record, to_record
@@ -84,15 +82,6 @@ def federate(tmp_path):
         )
 
     return federate
-
-
-@pytest.fixture
-def logged(caplog):
-    log_to_console()
-    caplog.set_level(logging.INFO, log.name)
-    log.addHandler(caplog.handler)
-    yield caplog
-    log.removeHandler(caplog.handler)
 
 
 class CountingJob:

@@ -10,8 +10,8 @@ import pytest
 import trellis
 from benchmarks.example_folders import write_example
 from fedcore.errors import RunError
-from tests.deployment.machines import HUB, Machine
-from tests.deployment.programs import as_flags, can_make_namespaces, figures, rounds_done
+from tests.trellis.federation.machines import HUB, Machine
+from tests.trellis.federation.programs import as_flags, can_make_namespaces, figures, rounds_done
 from trellis.federation.certificates import new_site_identity
 from trellis.federation.provision import SUPERLINK_PORT, provision
 from trellis.federation.proxy import find_nginx

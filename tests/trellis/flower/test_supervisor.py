@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from fedcore.errors import RunError
-from tests.deployment.programs import Program
+from tests.trellis.federation.programs import Program
 from trellis.flower.environment import keep_loopback_direct
 from trellis.flower.supervisor import free_port, supervise
 

@@ -1,18 +1,12 @@
 from types import SimpleNamespace
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from scipy.sparse import csr_array
 from torch_geometric.data import Data
 
 import trellis
-from fedcore.anomaly.batches import Graphs
-from fedcore.anomaly.blocks import offsets
-from fedcore.data.forms import Encoded
-from fedcore.settings.network import NetworkSettings
 
 
 def _run(out, data=None, **keys):
@@ -52,19 +46,3 @@ def trees():
         return made
 
     return trees
-
-
-@pytest.fixture
-def encode():
-    """Turn NetworkX graphs, with optional node labels and numbers, into what the views read."""
-
-    def encode(graphs, labels=None, numbers=None):
-        ptr = offsets(np.array([len(graph) for graph in graphs]))
-        adjacency = nx.to_scipy_sparse_array(nx.disjoint_union_all(graphs))
-        none = np.zeros((ptr[-1], 0), np.float32)
-        discrete = csr_array(none if labels is None else np.eye(4, dtype=np.float32)[labels])
-        features = Encoded(discrete, none if numbers is None else np.float32(numbers))
-        edges = np.stack(adjacency.nonzero())
-        return Graphs(ptr, edges, features, NetworkSettings().architecture()), features
-
-    return encode
