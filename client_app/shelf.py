@@ -8,7 +8,7 @@ import numpy as np
 from fedcore import storage
 from fedcore.arrays import Arrays
 
-FORMAT = storage.Format("site checkpoint", 1)
+FORMAT = storage.Format("site checkpoint", 2)
 
 
 class Shelf:
@@ -25,7 +25,7 @@ class Shelf:
         storage.save(self._path(name), FORMAT, arrays, facts or {}, durable=self.durable)
 
     def get(self, name: str) -> tuple[Arrays, dict[str, Any]]:
-        return storage.load(self._path(name), FORMAT)
+        return storage.load(self._path(name), FORMAT)[:2]
 
     def put_bytes(self, name: str, content: bytes) -> None:
         self.put(name, {"content": np.frombuffer(content, np.uint8)})

@@ -32,6 +32,14 @@ class StorageError(TrellisError):
     """A stored file is missing, damaged, or from a newer release."""
 
 
+class DamagedFileError(StorageError):
+    """A stored file is not as it was written."""
+
+
+class DiskFullError(StorageError):
+    """There is no room for a file."""
+
+
 class WrongKeyError(TrellisError):
     """A ciphertext or a site belongs to another key than the run's."""
 

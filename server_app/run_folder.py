@@ -18,7 +18,7 @@ from fedcore.settings import Settings, resolve
 from fedcore.settings.loading import flatten
 from server_app.state import RunState
 
-CHECKPOINT = storage.Format("coordinator checkpoint", 1)
+CHECKPOINT = storage.Format("coordinator checkpoint", 2)
 # These say how a run is carried out, and not what it computes, so a resumed run may change them.
 ADJUSTABLE = {"out", "resume", "data-dir", "quorum", "deadline", "device", "threads", "pages"}
 
@@ -104,4 +104,4 @@ class RunFolder:
     def _load(self) -> tuple[Any, dict[str, Any]]:
         if not self.checkpoint.exists():
             raise RunError(f"There is no run to resume in {self.path}.")
-        return storage.load(self.checkpoint, CHECKPOINT)
+        return storage.load(self.checkpoint, CHECKPOINT)[:2]

@@ -46,7 +46,7 @@ class Model:
 def load_model(model_dir: str | PathLike[str], device: str = "auto") -> Model:
     """Open the `model` folder that a run left at a site."""
     folder = Path(model_dir)
-    _, facts = storage.load(folder / "model.safetensors", anomaly.FORMAT, nodes.FORMAT)
+    facts = storage.load(folder / "model.safetensors", anomaly.FORMAT, nodes.FORMAT).facts
     return Model(facts["task"], MODELS[facts["task"]].load(folder, choose_device(device)))
 
 

@@ -28,7 +28,7 @@ from fedcore.settings.detector import DetectorSettings
 from fedcore.settings.network import NetworkSettings
 from fedcore.weights import load_module_state, module_state
 
-FORMAT = storage.Format("anomaly model", 1)
+FORMAT = storage.Format("anomaly model", 2)
 FILE = "model.safetensors"
 NAMED_NODES = 3
 
@@ -134,7 +134,7 @@ class AnomalyModel:
 
     @classmethod
     def load(cls, model_dir: Path, device: torch.device) -> Self:
-        arrays, facts = storage.load(model_dir / FILE, FORMAT)
+        arrays, facts, _ = storage.load(model_dir / FILE, FORMAT)
 
         def group(name: str) -> Arrays:
             return under(f"{name}.", arrays)

@@ -27,7 +27,7 @@ from fedcore.nodes.graph import DEGREE_BINS, Graph, View, local_view, side_by_si
 from fedcore.nodes.score_sums import row_width
 from fedcore.weights import load_module_state, module_state
 
-FORMAT = storage.Format("node classifier", 1)
+FORMAT = storage.Format("node classifier", 2)
 FILE = "model.safetensors"
 
 
@@ -46,7 +46,7 @@ class NodesModel:
     @classmethod
     def load(cls, model_dir: Path, device: torch.device | str = "cpu") -> Self:
         """Read the folder `model` that a run left at a site."""
-        arrays, facts = storage.load(model_dir / FILE, FORMAT)
+        arrays, facts, _ = storage.load(model_dir / FILE, FORMAT)
         schema = Schema.model_validate(facts["schema"])
         architecture = Architecture(**facts["architecture"])
         network = build_network(schema.width or DEGREE_BINS, len(schema.classes), architecture, 0)

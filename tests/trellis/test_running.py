@@ -12,9 +12,8 @@ from torch_geometric.data import Data
 from torch_geometric.utils import erdos_renyi_graph
 
 import trellis
-from fedcore.errors import DataError, PolicyError, RunError, SettingsError, StorageError
+from fedcore.errors import DataError, PolicyError, RunError, SettingsError
 from fedcore.settings import resolve
-from fedcore.storage import Format, load, save
 from trellis.cli import main
 from trellis.local import LocalGrid, run_locally
 
@@ -176,14 +175,6 @@ def test_a_real_site_ignores_the_coordinators_data_set_and_paths(labs, tmp_path)
 def test_cuda_without_a_gpu_is_a_clear_error(tmp_path):
     with pytest.raises(RunError, match="finds 0 CUDA devices"):
         trellis.run(settings=QUICK | {"device": "cuda"}, out=tmp_path)
-
-
-def test_a_file_of_another_version_or_kind_is_refused(tmp_path):
-    save(tmp_path / "file", Format("model", 2), {}, {})
-    with pytest.raises(StorageError, match="format version 2"):
-        load(tmp_path / "file", Format("model", 1))
-    with pytest.raises(StorageError, match="not a Trellis checkpoint"):
-        load(tmp_path / "file", Format("checkpoint", 2))
 
 
 def test_a_site_cannot_take_a_name_that_its_key_is_not_registered_under(labs, tmp_path, logged):

@@ -103,7 +103,7 @@ class SiteKit(Kit):
 
 
 def _write_manifest(kit: Kit, format: Format, facts: dict[str, Any]) -> None:
-    manifest = {**format._asdict(), "address": str(kit.address), **facts}
+    manifest = {"kind": format.kind, "version": format.version, "address": str(kit.address)} | facts
     write_atomically(kit.folder / MANIFEST, f"{json.dumps(manifest, indent=2)}\n".encode())
 
 
@@ -115,11 +115,7 @@ def _read_manifest(folder: Path, format: Format, fields: dict[str, type]) -> dic
         raise StorageError(f"{folder} is not a kit from `trellis provision`: {error}") from None
     if manifest.get("kind") != format.kind:
         raise StorageError(f"{folder} is a {manifest.get('kind')}, and not a {format.kind}.")
-    if manifest.get("version") != format.version:
-        raise StorageError(
-            f"{path} has format version {manifest.get('version')}, and this release reads "
-            f"version {format.version}. Install the release that wrote it."
-        )
+    format.check(manifest.get("version"), path)
     for field, kind in fields.items():
         if not isinstance(manifest.get(field), kind):
             raise StorageError(f"{path} lacks a valid {field!r}.")
