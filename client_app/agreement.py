@@ -86,7 +86,7 @@ class Agreement:
         # Keyed, or the coordinator could guess column names and check its guesses.
         pseudonym = self.run_key.pseudonyms(np.array([schema.fingerprint], dtype=object))
         agreed = SchemaSummary(fingerprint=pseudonym.tobytes().hex(), width=schema.width)
-        if not schema.numeric:
+        if not schema.needs_scales:
             return Reply(agreed=agreed)
         return Reply(
             agreed=agreed, scale=self._seal(scaling.magnitudes(schema, self.data), request)
@@ -106,7 +106,7 @@ class Agreement:
         if self.settings.strategy == "alone":
             return self._own_schema()
         schema = self._unscaled()
-        if not schema.numeric:
+        if not schema.needs_scales:
             return schema
         if mail.scale:
             self.shelf.put("moments", {"total": self._open(mail.scale)})
@@ -118,7 +118,7 @@ class Agreement:
     def _own_schema(self) -> Schema:
         outline = Outline.of(self.data)
         schema = agree(outline, [outline])
-        if not schema.numeric:
+        if not schema.needs_scales:
             return schema
         magnitudes = scaling.magnitudes(schema, self.data)
         return scaling.scaled(schema, magnitudes, scaling.moments(schema, self.data, magnitudes))

@@ -6,9 +6,11 @@ if TYPE_CHECKING:  # `trellis check` reads RISKS, and starts sooner without the 
     from fedcore.settings import Settings
 
 RISKS = {
+    "scores": "a site adjacent to a node can often tell its predicted class",
     "features": "other sites can solve the sums for the feature rows of this site's nodes",
     "labels": "other sites can read the true labels of this site's training nodes",
     "profile": "other sites can test whether this site holds a given graph",
+    "anomalies": "other sites get a model of this site's labelled anomalies, which may be few",
     "plaintext": "the coordinator can read this site's weights and sums",
 }
 

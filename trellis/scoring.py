@@ -40,6 +40,7 @@ class Model:
             if (self.task, task_of(data)) == ("nodes", "anomaly"):
                 raise DataError("This model classifies the nodes of one PyG `Data` object.")
             data = from_pyg(data if self.task == task_of(data) else [data])
+            self._model.schema.require_columns(data.features)
         return self._model.score(data, warn=log.warning)
 
 

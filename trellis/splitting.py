@@ -119,9 +119,10 @@ def _site_file(source: OpenFolder, outline: Outline) -> str:
         "categorical": outline.named("categorical"),
         "ignore": sorted(set(others) - outline.columns.keys()),
         "classes": outline.classes,
+        "allow": sorted({"scores", *source.site.allow}),  # whoever splits holds all the data
     }
     keys = source.site.model_copy(update=decided).model_dump(exclude={"name", "files"})
-    kept = {key: value for key, value in keys.items() if value}
+    kept = {key: value for key, value in keys.items() if value or value is False}
     return yaml.safe_dump(kept, allow_unicode=True, sort_keys=False)
 
 

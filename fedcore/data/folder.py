@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedcore.data.forms import SiteData
+from fedcore.data.forms import GraphPart, SiteData
 from fedcore.data.graph_tables import build_graph_set
 from fedcore.data.molecules import build_molecules
 from fedcore.data.node_tables import build_graph_part
@@ -20,6 +20,8 @@ class SiteFolder:
     allow: frozenset[str]  # the disclosures that the site consents to
     device: str | None
     notices: list[str]  # what was merged, ignored or decided; for the site's own log
+    positive: str | None = None  # the class to alert on
+    network: str | None = None  # the one network of its own that the site lets a run load
 
 
 def read_folder(path: Path | str, task: str | None = None) -> SiteFolder:
@@ -47,6 +49,6 @@ def build(source: OpenFolder) -> SiteFolder:
     else:
         data = build_graph_set(source)
     site = source.site
-    return SiteFolder(
-        source.name, data, frozenset(site.allow), site.device, source.findings.notices
-    )
+    positive = data.positive if isinstance(data, GraphPart) else None
+    allow, notices = frozenset(site.allow), source.findings.notices
+    return SiteFolder(source.name, data, allow, site.device, notices, positive, site.network)

@@ -1,8 +1,8 @@
 """The two internal forms that every reader, benchmark and example becomes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -39,14 +39,74 @@ class NamedSparse(NamedTuple):
 
 @dataclass(frozen=True)
 class Features:
-    """What is known about each node, as the site holds it: unscaled, with blanks as NaN."""
+    """What is known about each node or edge, as the site holds it: unscaled, with blanks as NaN."""
 
-    nodes: int
+    nodes: int  # the number of rows
     numeric: dict[str, FloatArray] = field(default_factory=dict)
     categorical: dict[str, Categories] = field(default_factory=dict)
     sparse: NamedSparse | None = None
     # Ready-made indicators whose positions mean the same at every site, as in the benchmarks.
     indicators: csr_array | None = None
+
+    def take(self, rows: IntArray) -> "Features":
+        """Return some rows, in the given order."""
+        return Features(
+            len(rows),
+            {name: values[rows] for name, values in self.numeric.items()},
+            {name: c._replace(codes=c.codes[rows]) for name, c in self.categorical.items()},
+            self.sparse and self.sparse._replace(matrix=self.sparse.matrix[rows]),
+            None if self.indicators is None else self.indicators[rows],
+        )
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Edges as they were given, one a row, with repeats and self loops.
+
+    They are sorted by source, target, time and columns. Those of an event log are instead in the
+    order of their traces and events. Either way, the edges of one graph lie together.
+    """
+
+    index: IntArray  # [2, edges]: source and target, numbered as in `edge_index`
+    directed: bool
+    time: FloatArray | None  # [edges]: seconds for dates, else the number given; NaN for a blank
+    features: Features
+
+    @classmethod
+    def plain(cls, edge_index: IntArray) -> Self:
+        """Return each edge of a simple undirected graph once."""
+        index = edge_index[:, edge_index[0] < edge_index[1]]
+        return cls(index, False, None, Features(index.shape[1]))
+
+    def take(self, rows: IntArray) -> "Edges":
+        """Return some rows, in the given order."""
+        time = None if self.time is None else self.time[rows]
+        return Edges(self.index[:, rows], self.directed, time, self.features.take(rows))
+
+    def sorted(self) -> "Edges":
+        """Return the rows in an order that does not depend on the one that they came in."""
+        pairs = self.index[0] * (self.index.max(initial=0) + 1) + self.index[1]
+        order = np.argsort(pairs)
+        pairs = pairs[order]
+        # Only rows that repeat a pair need the slow sort by every column.
+        same = pairs[1:] == pairs[:-1]
+        tied = np.flatnonzero(np.r_[same, False] | np.r_[False, same])
+        codes = {name: column.codes for name, column in self.features.categorical.items()}
+        columns = [column for _, column in sorted((self.features.numeric | codes).items())]
+        keys = [key[order[tied]] for key in (*columns, self.time) if key is not None]
+        order[tied] = order[tied][np.lexsort([*keys, pairs[tied]])]
+        return self.take(order)
+
+    def reversed(self) -> "Edges":
+        """Return each edge from its target to its source."""
+        return replace(self, index=self.index[::-1])
+
+    def both_ways(self) -> "Edges":
+        """Return undirected edges as directed ones."""
+        mirrored = np.flatnonzero(self.index[0] != self.index[1])
+        doubled = self.take(np.r_[np.arange(self.features.nodes), mirrored])
+        index = np.hstack([self.index, self.index[::-1, mirrored]])
+        return replace(doubled, index=index, directed=True).sorted()
 
 
 class Encoded(NamedTuple):
@@ -58,7 +118,7 @@ class Encoded(NamedTuple):
 
 @dataclass(frozen=True)
 class GraphSet:
-    """A site's data for `anomaly`: many simple undirected graphs, stored as one disjoint graph."""
+    """A site's data for `anomaly`: many graphs, stored as one disjoint graph."""
 
     graph_ids: TextArray  # [graphs]
     node_ids: TextArray  # [nodes], unique within a graph
@@ -67,6 +127,7 @@ class GraphSet:
     features: Features
     split: IntArray  # [graphs] of Split
     labels: IntArray  # [graphs] of Label
+    edges: Edges | None = None  # None for a plain list of pairs
 
     @property
     def trains(self) -> BoolArray:
@@ -97,6 +158,8 @@ class GraphPart:
     features: Features
     split: IntArray  # [nodes] of Split; NONE wherever the label is unknown
     labels: Categories
+    edges: Edges | None = None  # None for a plain list of pairs
+    positive: str | None = None  # the class to alert on, if the site names one
 
     def counts(self) -> dict[str, int]:
         """Return the sizes that the coordinator is told. `train` weighs the site in averages."""

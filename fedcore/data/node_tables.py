@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from fedcore.arrays import BoolArray, IntArray
 from fedcore.data.assembly import simple_edges
-from fedcore.data.cells import Cells, Table, as_objects, first_rows, number_ids
+from fedcore.data.cells import Cells, Table, as_objects, first_rows, number_ids, plain
 from fedcore.data.features import read_features
 from fedcore.data.forms import Categories, Features, GraphPart
 from fedcore.data.labels import read_classes, read_node_split
@@ -42,7 +42,8 @@ def build_graph_part(source: OpenFolder) -> GraphPart:
     codes, classes = read_classes(source, nodes)
     split = read_node_split(source, nodes, node_ids[node_of_row], codes)
     ends, far_names = _read_edges(source, ids)
-    if len(classes) == 1 and source.model is None and "label" in nodes:
+    positive = source.site.positive and plain(source.site.positive)
+    if len(classes) == 1 and source.model is None and "label" in nodes and not positive:
         _question_single_class(source, nodes["label"], codes >= 0, alone=not len(far_names))
     findings.raise_problems()
     _mention_mirrors(source, features, codes[rows])
@@ -54,6 +55,7 @@ def build_graph_part(source: OpenFolder) -> GraphPart:
         features=features,
         split=split[rows],
         labels=Categories(codes[rows], classes),
+        positive=positive,
     )
 
 
@@ -122,7 +124,7 @@ def _question_single_class(
     if alone:
         remedy = (
             "Label nodes of a second class. If other sites hold it, list all classes under "
-            "`classes:` in site.yaml."
+            "`classes:` in site.yaml. If only the positives are labelled, name them as `positive:`."
         )
         cells.refuse(labelled, "only one class", remedy, source.findings)
     else:

@@ -1,6 +1,7 @@
 """Turn PyG objects into the internal forms."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,16 @@ from torch_geometric.data import Batch, Data
 
 from fedcore.arrays import BoolArray, FloatArray, IntArray, TextArray
 from fedcore.data.assembly import default_graph_split, default_node_split, simple_edges
-from fedcore.data.forms import Categories, Features, GraphPart, GraphSet, Label, SiteData, Split
+from fedcore.data.forms import (
+    Categories,
+    Edges,
+    Features,
+    GraphPart,
+    GraphSet,
+    Label,
+    SiteData,
+    Split,
+)
 from fedcore.data.problems import Findings, listed
 
 _MASKS = {"train_mask": Split.TRAIN, "val_mask": Split.VAL, "test_mask": Split.TEST}
@@ -85,6 +95,7 @@ def _graph_set(graphs: list[Data], findings: Findings) -> GraphSet:
         if given
         else default_graph_split(ids, known, findings),
         labels=known,
+        edges=_edges(graphs, ends, np.arange(ends.shape[1]), findings),
     )
 
 
@@ -115,7 +126,8 @@ def _graph_part(graph: Data, findings: Findings) -> GraphPart:
         findings.problem("A node is in two of train_mask, val_mask and test_mask. Keep it in one.")
     findings.raise_problems()
 
-    ends = ends[:, own[ends].any(axis=0)]
+    touching = np.flatnonzero(own[ends].any(axis=0))
+    ends = ends[:, touching]
     far = np.setdiff1d(ends, np.flatnonzero(own))
     index = np.empty(len(x), dtype=np.int64)
     index[np.concatenate([np.flatnonzero(own), far])] = np.arange(own.sum() + len(far))
@@ -128,7 +140,40 @@ def _graph_part(graph: Data, findings: Findings) -> GraphPart:
         features=_features(x[own]),
         split=_node_split(ids[own], labels.codes, masks, findings),
         labels=labels,
+        edges=_edges([graph], index[ends], touching, findings),
     )
+
+
+def _edges(graphs: list[Data], ends: IntArray, rows: IntArray, findings: Findings) -> Edges | None:
+    """Edges are undirected if each is also there in reverse, with the same attributes."""
+    columns: dict[str, FloatArray] = {}
+    for key in ("edge_attr", "edge_weight", "time"):
+        if all(key in graph and len(graph[key]) == graph.num_edges for graph in graphs):
+            values = np.concatenate([_array(graph[key]) for graph in graphs])[rows].astype(float)
+            wide = (
+                {f"{key}{at}": column for at, column in enumerate(values.T)}
+                if values.ndim > 1
+                else None
+            )
+            columns |= wide or {key: values}
+    time = columns.pop("time", None)
+    edges = Edges(ends, True, time, Features(len(rows), columns)).sorted()
+    back = edges.reversed().sorted()
+    if not all(
+        np.array_equal(a, b, equal_nan=True)
+        for a, b in zip(*map(_arrays, (edges, back)), strict=True)
+    ):
+        return edges
+    once = replace(edges.take(np.flatnonzero(edges.index[0] <= edges.index[1])), directed=False)
+    return once if columns or time is not None else None
+
+
+def _arrays(edges: Edges) -> list[NDArray[Any]]:
+    return [
+        edges.index,
+        *edges.features.numeric.values(),
+        *([] if edges.time is None else [edges.time]),
+    ]
 
 
 def _structure(graph: Data, name: str, findings: Findings) -> tuple[FloatArray, IntArray]:

@@ -12,7 +12,8 @@ import numpy as np
 
 from fedcore.arrays import FloatArray, IntArray
 from fedcore.data.encoding import Scale, compress
-from fedcore.data.forms import GraphSet, SiteData
+from fedcore.data.forms import Edges, GraphSet, SiteData
+from fedcore.data.layout import numbers_in
 from fedcore.data.schema import Schema
 
 TERM_BITS = 24  # every entry that one site adds lies within +-2**TERM_BITS
@@ -54,15 +55,30 @@ def scaled(schema: Schema, magnitudes_total: IntArray, moments_total: IntArray) 
     constant = _CONSTANT_SPREAD_TO_CLASSIFY if schema.classes else _CONSTANT_SPREAD_TO_DETECT
     columns = zip(_exponents(magnitudes_total), sums[0::3], sums[1::3], sums[2::3], strict=True)
     scales = [_scale(*column, constant) for column in columns]
-    return schema.model_copy(update={"scales": dict(zip(schema.numeric, scales, strict=True))})
+    count = len(schema.numeric)
+    edges = schema.edges and schema.edges.model_copy(
+        update={"scales": dict(zip(schema.edges.numeric, scales[count:], strict=True))}
+    )
+    of_nodes = dict(zip(schema.numeric, scales[:count], strict=True))
+    return schema.model_copy(update={"scales": of_nodes, "edges": edges})
 
 
 def _known_values(schema: Schema, data: SiteData) -> Iterator[FloatArray]:
-    """Yield each numeric column without blanks, and without graphs that are not learned from."""
-    rows = np.repeat(data.trains, np.diff(data.ptr)) if isinstance(data, GraphSet) else slice(None)
+    """Yield each numeric column of nodes, then of edges, without blanks.
+
+    Graphs that are not learned from are left out.
+    """
+    if isinstance(data, GraphSet):
+        learned = np.repeat(data.trains, np.diff(data.ptr))
+    else:
+        learned = np.ones(len(data.node_ids) + len(data.far_names), dtype=bool)
     for name in schema.numeric:
-        values = data.features.numeric[name][rows]
-        yield values[np.isfinite(values)]
+        values = numbers_in(data.features, name)
+        yield values[learned[: len(values)] & np.isfinite(values)]
+    edges = data.edges or Edges.plain(data.edge_index[:, :0])
+    for name in schema.edges.numeric if schema.edges else []:
+        values = numbers_in(edges.features, name)
+        yield values[learned[edges.index[0]] & np.isfinite(values)]
 
 
 def _exponents(magnitudes_total: IntArray) -> list[int]:

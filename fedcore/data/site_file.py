@@ -33,7 +33,8 @@ ColumnRole = Literal[
 ]
 _ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 Words = Annotated[list[str], _ONE_OR_MANY]
-Consents = Annotated[list[Literal["features", "labels", "profile", "plaintext"]], _ONE_OR_MANY]
+Consent = Literal["scores", "features", "labels", "profile", "anomalies", "plaintext"]
+Consents = Annotated[list[Consent], _ONE_OR_MANY]
 
 
 class SiteFile(BaseModel):
@@ -50,6 +51,9 @@ class SiteFile(BaseModel):
     ignore: Words = []
     normal: Words = []
     classes: Words = []
+    positive: str | None = None
+    directed: bool | None = None
+    network: str | None = None
     decimal: Literal[".", ","] | None = None
     allow: Consents = []
     device: str | None = Field(default=None, pattern=DEVICE_PATTERN)
