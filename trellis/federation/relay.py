@@ -22,8 +22,8 @@ from trellis.flower.superlink import SuperLink
 
 # A SuperNode gives a request 30 s. After this long without a message, it may as well sleep.
 HOLD_SECONDS = 20
-SHORTEST_PAUSE_SECONDS = 0.1
-POLLS_PER_SECOND = 50  # for all sites together
+POLLS_PER_SECOND = 100  # for all sites together
+LONGEST_PAUSE = 0.25
 HOP_HEADERS = {"connection", "content-encoding", "content-length", "host", "transfer-encoding"}
 
 
@@ -33,7 +33,7 @@ class Relay(ThreadingHTTPServer):
     def __init__(self, superlink: httpx.Client, sites: int) -> None:
         super().__init__((LOOPBACK, 0), _Poll)
         self.superlink = superlink
-        self.pause = max(SHORTEST_PAUSE_SECONDS, sites / POLLS_PER_SECOND)
+        self.shortest_pause = sites / POLLS_PER_SECOND
         self.last_message = -math.inf
 
 
@@ -63,7 +63,7 @@ class _Poll(BaseHTTPRequestHandler):
             for name, value in self.headers.items()
             if name.lower() not in HOP_HEADERS
         ]
-        give_up = relay.last_message + HOLD_SECONDS
+        start, give_up = time.monotonic(), relay.last_message + HOLD_SECONDS
         while True:
             answer = relay.superlink.post(
                 "/v1/fleet/pull-messages", content=question, headers=headers
@@ -75,8 +75,9 @@ class _Poll(BaseHTTPRequestHandler):
                 return answer
             if time.monotonic() > give_up:
                 return answer
+            pause = max(relay.shortest_pause, min((time.monotonic() - start) / 10, LONGEST_PAUSE))
             # A message is handed out only once, so none is fetched for a site that has hung up.
-            if select.select([self.connection], [], [], relay.pause)[0]:
+            if select.select([self.connection], [], [], pause)[0]:
                 raise ConnectionAbortedError
 
     def log_message(self, format: str, *args: object) -> None:

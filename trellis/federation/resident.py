@@ -1,23 +1,28 @@
-"""The site's resident worker: check data and device, then answer messages until stopped.
+"""The site's resident executor: check data and device, then answer messages until stopped.
 
-It is a process of its own so that a crash in it does not take the site off the federation.
-Usage: `python -m trellis.federation.resident NODE_CONFIG_JSON`.
+It is a process of its own so that `trellis site` outlives a crash in it.
+Usage: `python -m trellis.federation.resident FOLDER PORT NODE_CONFIG_JSON`.
 """
 
 import json
 import sys
-from functools import partial
 from pathlib import Path
+from typing import Any
 
-from client_app import worker
-from client_app.handler import handle
+import httpx
+
+import client_app.handler  # noqa: F401  (so that the first message does not wait for it)
+from client_app.app import app
 from fedcore.data.folder import read_folder
 from fedcore.device import choose_device
 from fedcore.errors import TrellisError
 from fedcore.log import log, log_to_console
+from fedcore.storage import write_atomically
+from trellis.federation.site import VERDICT
+from trellis.flower.executor import Executor, Line
 
 
-def check(node_config: dict[str, str]) -> None:
+def check(node_config: dict[str, Any]) -> None:
     folder = read_folder(node_config["data"])
     device = choose_device(node_config.get("device") or folder.device or "auto")
     for notice in folder.notices:
@@ -26,17 +31,20 @@ def check(node_config: dict[str, str]) -> None:
     log.info("Read %s: %s. Device: %s.", node_config["data"], counts, device)
 
 
-def main(node_config: dict[str, str]) -> None:
+def main(line: Line, node_config: dict[str, Any]) -> None:
     log_to_console()
-    socket_path = node_config["worker"]
+    refusal = None
     try:
         check(node_config)
     except TrellisError as error:
         refusal = {"kind": type(error).__name__, "message": str(error)}
-        Path(socket_path).with_suffix(".json").write_text(json.dumps(refusal))
-        sys.exit(1)
-    worker.serve(socket_path, partial(handle, node_config=node_config))
+    write_atomically(line.folder / VERDICT, json.dumps(refusal).encode(), durable=False)
+    if not refusal:
+        try:
+            Executor(line, app, node_config).serve()
+        except httpx.HTTPError:
+            sys.exit("The SuperNode dropped a message that was being answered.")
 
 
 if __name__ == "__main__":
-    main(json.loads(sys.argv[1]))
+    main(Line(Path(sys.argv[1]), int(sys.argv[2])), json.loads(sys.argv[3]))

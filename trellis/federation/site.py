@@ -1,8 +1,9 @@
-"""`trellis site`: a SuperNode and its resident worker, each started again when it stops."""
+"""`trellis site`: a SuperNode and its resident executor, each started again when it stops."""
 
 import contextlib
 import json
 import re
+import secrets
 import sys
 import tempfile
 import time
@@ -12,12 +13,16 @@ from fedcore import errors
 from fedcore.errors import DeviceError, RunError, StorageError
 from fedcore.log import log
 from fedcore.settings.model import DEVICE_PATTERN, default_runs_folder
+from trellis.federation.certificates import new_server_identity
 from trellis.federation.kits import SiteKit
 from trellis.federation.preflight import check_connection
 from trellis.federation.supernode import SuperNode
+from trellis.flower.environment import LOOPBACK
+from trellis.flower.executor import Line
 from trellis.flower.runs import pass_on
-from trellis.flower.supervisor import Service, Supervisor, supervise
+from trellis.flower.supervisor import Command, Service, Supervisor, free_port, supervise
 
+VERDICT = "verdict.json"  # where the executor says what is wrong with data or device, or null
 RETRY_SECONDS = 2
 # After a crash, the SuperLink counts a site as connected, and refuses it, for up to 60 s.
 REFUSED_SECONDS = 75
@@ -32,63 +37,63 @@ def serve(kit: Path, data: Path, out: Path | None, device: str | None) -> None:
         check_connection(opened)
         node_config = {
             "name": opened.name,
+            "kit": str(opened.folder),
             "data": str(data.expanduser().resolve()),
             "out": str(_writable(out or default_runs_folder())),
-            "worker": str(supervisor.folder / "worker.sock"),
             **({"device": device} if device else {}),
         }
-        worker = _Worker(supervisor, node_config)
+        line = Line(supervisor.folder, free_port())
+        identity = new_server_identity(LOOPBACK)
+        line.write(secrets.token_bytes(32), identity.authority, identity.certificate, identity.key)
+        executor = _Executor(supervisor, line, node_config)
         log.info("Results will be in %s", node_config["out"])
-        _stay_connected(supervisor, opened, node_config, worker)
+        _stay_connected(supervisor, opened, executor)
 
 
-class _Worker:
-    def __init__(self, supervisor: Supervisor, node_config: dict[str, str]) -> None:
+class _Executor:
+    def __init__(self, supervisor: Supervisor, line: Line, node_config: dict[str, str]) -> None:
         self.supervisor = supervisor
+        self.line = line
         self.node_config = node_config
-        self.socket = Path(node_config["worker"])
         self.service = self._start()
 
     def revive(self) -> None:
-        if not self.service.running:
-            status = self.supervisor.dismiss(self.service)
-            log.warning("The worker stopped with status %s. Starting it again.", status)
-            self.service = self._start()
+        status = self.supervisor.dismiss(self.service)
+        log.warning("The executor stopped with status %s. Starting it again.", status)
+        self.service = self._start()
 
     def _start(self) -> Service:
-        """Return once the worker has checked data and device, and put up a new socket."""
-        old = self._socket_id()
-        command = [
-            sys.executable,
-            "-m",
-            "trellis.federation.resident",
+        """Return once the executor has checked data and device."""
+        verdict = self.line.folder / VERDICT
+        verdict.unlink(missing_ok=True)
+        program = [sys.executable, "-m", "trellis.federation.resident"]
+        command: Command = [
+            *program,
+            self.line.folder,
+            self.line.port,
             json.dumps(self.node_config),
         ]
-        service = self.supervisor.start("The worker", command, pass_on)
-        while service.running:
-            if self._socket_id() != old:
-                return service
+        service = self.supervisor.start("The executor", command, pass_on)
+        while service.running and not verdict.exists():
             time.sleep(0.05)
-        if (refusal := self.socket.with_suffix(".json")).exists():
-            reason = json.loads(refusal.read_text())
-            raise getattr(errors, reason["kind"])(reason["message"])
-        raise service.failure()
-
-    def _socket_id(self) -> int | None:
-        return self.socket.stat().st_ino if self.socket.exists() else None
+        if not verdict.exists():
+            raise service.failure()
+        if refusal := json.loads(verdict.read_text()):
+            raise getattr(errors, refusal["kind"])(refusal["message"])
+        return service
 
 
-def _stay_connected(
-    supervisor: Supervisor, kit: SiteKit, node_config: dict[str, str], worker: _Worker
-) -> None:
+def _stay_connected(supervisor: Supervisor, kit: SiteKit, executor: _Executor) -> None:
     refused_since = None
     while True:
-        node = SuperNode(supervisor, kit, node_config)
-        while node.service.running:
-            worker.revive()
+        node = SuperNode(supervisor, kit, executor.line)
+        while node.serving and executor.service.running:
             time.sleep(0.2)
+        # Even one that still runs: it would wait for the reply of an executor that has gone.
         supervisor.dismiss(node.service)
-        if node.joined:
+        if not executor.service.running:
+            executor.revive()
+        elif node.joined:
             log.warning("The connection to the coordinator ended. Joining again.")
             refused_since = None
         elif not node.refused:

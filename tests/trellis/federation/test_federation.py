@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -37,6 +38,40 @@ def knock(port, path):
     except OSError as error:
         return type(error).__name__
 print(json.dumps([knock(*door) for door in json.loads(sys.argv[2])]))
+"""
+TAKE_TASK = """
+import httpx, ssl, sys
+url = f"https://127.0.0.1:{sys.argv[1]}/v1/runtime/acquire-task"
+headers = {"content-type": "application/protobuf"}
+trust = ssl.create_default_context(cafile=sys.argv[2])
+print(httpx.post(url, headers=headers, verify=trust, trust_env=False).status_code)
+"""
+BUNDLE = """
+import pathlib, time
+from flwr.app import Message, RecordDict
+from flwr.clientapp import ClientApp
+from flwr.serverapp import ServerApp
+(pathlib.Path.home() / "mark").touch()
+server = ServerApp()
+client = ClientApp()
+client.train()(lambda message, context: Message(RecordDict(), reply_to=message))
+@server.main()
+def main(grid, context):
+    messages = [Message(RecordDict(), node, "train") for node in grid.get_node_ids()]
+    for reply in grid.send_and_receive(messages, timeout=100):
+        print(reply.error.reason if reply.has_error() else "It ran.")
+"""
+SUBMIT = """
+import pathlib, sys
+from fedcore.log import log_to_console
+from trellis.federation.kits import CoordinatorKit
+from trellis.flower import runs, superlink, supervisor
+log_to_console()
+kit = CoordinatorKit.open(pathlib.Path("kit"))
+with supervisor.supervise() as programs:
+    app = runs.write_app(programs.folder / "app", "bundle:server", "bundle:client", {})
+    (app / "bundle.py").write_text(sys.argv[1])
+    runs.run_app(programs, superlink.SuperLink(kit.superlink_port, kit.authority), app)
 """
 
 
@@ -197,6 +232,23 @@ def test_a_failing_site_sends_only_the_kind_of_its_error(federation):
     assert detail.removeprefix("error: ") not in run.output
 
 
+def test_no_site_runs_a_submitted_bundle(federation):
+    federation.serve("anomaly")
+    output = federation.hub.call(sys.executable, "-c", SUBMIT, BUNDLE)
+    assert output.count("This site runs only Trellis.") == len(SITES)
+    marks = {mark.parent.name for mark in federation.hub.home.glob("*/mark")}
+    assert marks == {"coordinator"}  # whose ServerApp is in the same file
+
+
+def test_other_users_of_a_site_cannot_take_its_tasks(federation):
+    federation.serve("anomaly")
+    command = federation.sites["a"].member("--superlink").cmdline()
+    port, authority = (command[command.index(flag) + 1] for flag in ("--port", "--ssl-ca-certfile"))
+    assert Path(authority).parent.stat().st_mode & 0o077 == 0
+    status = federation.machines["a"].call(sys.executable, "-c", TAKE_TASK, port, authority)
+    assert int(status) == 401
+
+
 def test_anomaly_matches_the_local_engine_whatever_is_killed(federation):
     federation.serve("anomaly")
     out = federation.hub.disk / "run-3"
@@ -215,7 +267,7 @@ def test_anomaly_matches_the_local_engine_whatever_is_killed(federation):
     federation.sites["c"].cut_power()
     assert run.wait() == 1
     assert "--resume" in run.output
-    assert "The worker stopped" in federation.sites["a"].output
+    assert "The executor stopped" in federation.sites["a"].output
     assert not (out / "summary.json").exists()
 
     federation.start_coordinator()

@@ -7,12 +7,8 @@ import threading
 import time
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 
 import pytest
-from flwr.common.config import parse_config_args
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from benchmarks.example_folders import write_example
 from fedcore.errors import DataError, DeviceError, RunError, StorageError
@@ -20,7 +16,6 @@ from trellis.federation import certificates, site
 from trellis.federation.kits import Address, CoordinatorKit, SiteKit
 from trellis.federation.preflight import check_connection
 from trellis.federation.provision import provision
-from trellis.federation.supernode import supernode_command
 from trellis.flower.supervisor import free_port
 
 
@@ -124,11 +119,3 @@ def test_a_results_folder_that_cannot_be_made(tmp_path):
     hub, kit = make_kits(tmp_path)
     with stand_in(hub), pytest.raises(StorageError, match="Change --out"):
         site.serve(kit.folder, tmp_path, kit.key / "out", None)
-
-
-@settings(derandomize=True, deadline=None, database=None)
-@given(st.text(st.sampled_from("a =\"'\\\n\x7f$é😀")))
-def test_any_path_reaches_the_supernode_unchanged(path):
-    kit = SiteKit(Path("kit"), Address("127.0.0.1", 1), "a")
-    node_config = {"data": path, "name": "a"}
-    assert parse_config_args([supernode_command(kit, node_config)[-1]]) == node_config
