@@ -3,6 +3,7 @@
 import torch
 
 from fedcore.errors import DeviceError
+from fedcore.log import log
 
 
 def choose_device(name: str, slot: int = 0) -> torch.device:
@@ -16,4 +17,17 @@ def choose_device(name: str, slot: int = 0) -> torch.device:
             f"device={name} was asked for, but PyTorch {torch.__version__} finds {found} CUDA "
             "devices here. Use device=cpu, or install a CUDA build of PyTorch and its driver."
         )
-    return torch.device("cuda", index)
+    return _tried(torch.device("cuda", index), insist=name != "auto")
+
+
+def _tried(device: torch.device, insist: bool) -> torch.device:
+    """PyTorch also counts a GPU whose driver, memory or architecture keeps it from working."""
+    try:
+        torch.ones(1, device=device).add(1).item()
+    except (AssertionError, RuntimeError) as error:
+        reason = str(error).partition("\n")[0]
+        if insist:
+            raise DeviceError(f"{device} cannot be used ({reason}). Use device=cpu.") from error
+        log.warning("%s cannot be used (%s), so the CPU takes its place.", device, reason)
+        return torch.device("cpu")
+    return device

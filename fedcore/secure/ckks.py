@@ -28,6 +28,9 @@ SCALE = 60_000.0
 # The noise in a sum of MAX_TERMS has a deviation of 0.04, a tenth of the tolerance.
 MAX_TERMS = 256
 TOLERANCE = 0.4
+# Equal terms round alike when encoded, so their errors would add up in a line. Noise up to this
+# size in each slot is enough to make the roundings independent.
+DITHER = 0.001
 TERM_BYTES = 33_000  # a fresh ciphertext; a sum has no seed and takes twice this
 
 
@@ -74,7 +77,7 @@ class _Scratch:
         self.file.truncate()
         try:
             item.load(context(), self.path)
-        except (RuntimeError, ValueError) as error:
+        except (IndexError, RuntimeError, ValueError) as error:
             raise DamagedError(f"SEAL cannot read a key or a ciphertext: {error}.") from error
         return item
 
@@ -98,6 +101,8 @@ def load(content: bytes | memoryview) -> Ciphertext:
     ciphertext = _scratch().fill(Ciphertext(), content)
     if (ciphertext.size(), ciphertext.scale, ciphertext.is_ntt_form()) != (2, SCALE, True):
         raise DamagedError("A ciphertext was made with other parameters than the run's.")
+    if ciphertext.is_transparent():
+        raise DamagedError("A ciphertext hides nothing, and can be read without the key.")
     return ciphertext
 
 
@@ -118,10 +123,11 @@ class Cipher:
         key = _Scratch().fill(sealapi.SecretKey(), secret)  # in a file that goes at once
         self._encryptor = sealapi.Encryptor(context(), key)
         self._decryptor = sealapi.Decryptor(context(), key)
+        self._random = np.random.default_rng()
 
     def encrypt(self, slots: IntArray) -> bytes:
-        padded = np.zeros(SLOTS)
-        padded[: len(slots)] = slots
+        padded = self._random.uniform(-DITHER, DITHER, SLOTS)
+        padded[: len(slots)] += slots
         plain = sealapi.Plaintext()
         _encoder().encode(padded.view(np.complex128).tolist(), SCALE, plain)
         return dump(self._encryptor.encrypt_symmetric(plain))

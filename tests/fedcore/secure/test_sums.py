@@ -76,9 +76,16 @@ def test_the_slots_that_give_the_largest_coefficients_survive(key, low):
             assert np.array_equal(vault.open(vault.seal(values, total, total)), values)
 
 
-def test_the_most_terms_are_exact_and_one_more_is_refused(vault):
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.random.default_rng(0).choice([0, 2**34 - 1], ckks.SLOTS),
+        *map(np.array, [[0], [1], [0, 1]]),
+    ],
+    ids=["large", "zero", "real", "imaginary"],
+)
+def test_the_most_terms_are_exact_even_if_equal_and_one_more_is_refused(vault, values):
     own, total = Range(0, 2**34 - 1), Range(0, 2**42 - 1)
-    values = np.random.default_rng(0).choice([0, own.high], ckks.SLOTS)
     running = RunningSum(vault.key.fingerprint)
     for _ in range(ckks.MAX_TERMS):
         running.add(vault.seal(values, total, own))
@@ -128,6 +135,21 @@ def test_a_refused_term_leaves_the_sum_as_it_was(vault):
         running.add(Vault(RunKey.generate(), vault.encrypt).seal(values, BYTE, PART))
     running.add(good)
     assert np.array_equal(vault.open(running.total()), 2 * values)
+
+
+@pytest.mark.parametrize("polynomials", [0, 2])
+def test_a_ciphertext_that_hides_nothing_is_refused(key, polynomials):
+    vault, running = Vault(key, True), RunningSum(key.fingerprint)
+    good = vault.seal(np.array([5]), BYTE, PART)
+    transparent = ckks.load(vault.read(good).blocks[0])
+    transparent.resize(0)
+    transparent.resize(polynomials)  # with zeros
+    bad = vault.read(good)._replace(blocks={0: ckks.dump(transparent)}).to_bytes()
+    for _ in range(2):
+        with pytest.raises(DamagedError):
+            running.add(bad)
+        running.add(good)
+    assert vault.open(running.total()).tolist() == [10]
 
 
 def test_another_key_is_refused_by_fingerprint_and_would_read_noise(key):
