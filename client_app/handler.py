@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-from client_app.site import Site
+from client_app.session import Session
 from client_app.source import has_own_data
 from fedcore.errors import TrellisError, VersionError
 from fedcore.log import log, log_to_console
-from fedcore.messages import CLOSE, Failure, Reply, Request
+from fedcore.messages import Failure, Reply, Request
 from fedcore.settings import Settings
 from fedcore.version import code_version
 
 # A simulation answers for many sites in one process: run -> node -> site.
-_sites: dict[str, dict[Any, Site]] = {}
+_sites: dict[str, dict[Any, Session]] = {}
 
 
 def handle(packed: bytes, node_config: Mapping[str, Any]) -> bytes:
@@ -30,7 +30,7 @@ def handle(packed: bytes, node_config: Mapping[str, Any]) -> bytes:
         public = not has_own_data(settings, node_config)
         site = _find_site(request.run, settings, node_config)
         reply = site.answer(request)
-        if request.step == CLOSE:
+        if reply.step and reply.step.kind == "last":
             del _sites[request.run][_identity(node_config)]
         return reply.pack()
     except Exception as error:
@@ -46,13 +46,13 @@ def forget_sites() -> None:
     _sites.clear()
 
 
-def _find_site(run: str, settings: Settings, node_config: Mapping[str, Any]) -> Site:
+def _find_site(run: str, settings: Settings, node_config: Mapping[str, Any]) -> Session:
     if run not in _sites:
         forget_sites()
     sites = _sites.setdefault(run, {})
     node = _identity(node_config)
     if node not in sites or sites[node].settings != settings:
-        sites[node] = Site(run, settings, node_config)
+        sites[node] = Session(run, settings, node_config)
     return sites[node]
 
 

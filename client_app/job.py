@@ -1,111 +1,99 @@
-"""What a task's code at a site is handed, and what it hands back.
+"""What every job begins and ends with. A task's own function runs in between."""
 
-A job deals in plain numbers. Encryption, routing and checkpoints happen around it.
-"""
-
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
+import msgpack
+import numpy as np
+import safetensors.numpy
 import torch
-from scipy.sparse import csr_array
 
-from client_app.shelf import Shelf
-from fedcore.arrays import Arrays, FloatArray
-from fedcore.data.forms import Encoded, GraphPart, GraphSet
-from fedcore.data.schema import Schema
+from client_app.edges import CrossEdges
+from client_app.federation import Federation, Totals
+from fedcore.arrays import Arrays
+from fedcore.data import scaling
+from fedcore.data.forms import GraphPart, GraphSet, SiteData
+from fedcore.data.schema import Outline, Schema, agree, describe_difference
 from fedcore.measures import Measure
+from fedcore.messages import OPEN, Term
+from fedcore.releases import BOUNDARY, MAGNITUDES, MOMENTS, OUTLINE
+from fedcore.secure.routing import routes_from_arrays
 from fedcore.settings import Settings
 
 Data = TypeVar("Data", GraphSet, GraphPart)
 
 
 @dataclass(frozen=True)
-class Setup(Generic[Data]):
-    """Everything that stays the same at a site throughout a run."""
+class Site(Generic[Data]):
+    """Everything that stays the same at a site throughout its job."""
 
     name: str
     data: Data
-    schema: Schema
-    features: Encoded
-    schema_peers: int  # how many sites have this schema, this one included
-    # The sum over all sites of each count in `data.counts()`, and the number of `sites`.
-    federation: dict[str, int]
     settings: Settings
     device: torch.device
-    folder: Path  # where the site's results go
-    shelf: Shelf
-    warn: Callable[[str], None]  # writes to the site's own log
-
-    @property
-    def common_schema(self) -> bool:
-        """Whether all sites have this schema, so that layers which depend on it can be shared."""
-        return self.schema_peers == self.federation["sites"]
+    folder: Path  # where its results go
+    warn: Callable[[str], None]  # writes to its own log
+    schema: Schema
+    schema_peers: int  # how many sites have this schema, this one included
 
 
-class Addend(NamedTuple):
-    """A site's term in a sum over its group. Sites agree on shape, `limit` and `step`."""
+class Outcome(NamedTuple):
+    """What a job reports, once it has written its model and results."""
 
-    values: FloatArray
-    limit: float  # no site's value is larger than this in magnitude
-    step: float  # values are rounded to multiples of this; 1 sums integers exactly
-
-
-class NeighborRows(NamedTuple):
-    """A site's terms in a neighbor sum. Sites agree on the width and on all but `values`."""
-
-    values: FloatArray | csr_array  # [own nodes + far ends, width]: what it adds to each node
-    # No total is larger in magnitude than `limit`, the sum of all sites' `own_limit`.
-    limit: float
-    own_limit: float
-    step: float
-    signed: bool
-    # Send own nodes' rows out to the adjacent sites, and not far ends' rows in to their owners.
-    relay: bool = False
+    metrics: dict[str, Measure]
+    delivered_round: int | None = None
 
 
-@dataclass(frozen=True)
-class Inbox:
-    """What the federation has for a site at the start of a step."""
-
-    round: int = 0
-    wants_embedding: bool = False
-    # The group's latest weighted average, unless the site has already been handed it.
-    weights: FloatArray | None = None
-    # The group's sum of the last step's addends.
-    total: FloatArray | None = None
-    # [own nodes + far ends, width]: what the *other* sites added to the rows that this site is
-    # owed. Those are its own nodes or, after a relay, its far ends. Sparse if the
-    # site's own rows were.
-    neighbors: FloatArray | csr_array | None = None
-    # The sites in this step's group, and this one's share of their training data.
-    group_size: int = 1
-    share: float = 1
-
-
-@dataclass(frozen=True)
-class Outbox:
-    """What a step sends. The coordinator reads the first three, and only adds the rest."""
-
-    metrics: dict[str, Measure] = field(default_factory=dict)
-    # Added over sites and logged where not zero; the key is a phrase such as "flagged graphs".
-    counts: dict[str, int] = field(default_factory=dict)
-    embedding: FloatArray | None = None
-    weights: FloatArray | None = None  # flat, and within +-16
-    addend: Addend | None = None
-    neighbors: NeighborRows | None = None
+async def open_job(
+    data: SiteData, settings: Settings, federation: Federation, note: Callable[[str], None]
+) -> tuple[Schema, int]:
+    """Agree on columns, routes and scales. Return the schema, and how many sites have it."""
+    own = Outline.of(data)
+    if isinstance(data, GraphPart):
+        federation.edges = CrossEdges(federation, data, int(settings.part_megabytes * 1e6))
+    outlines = await _share_outline(own, settings, federation) if federation.vault else {}
+    for name, other in outlines.items():
+        if difference := describe_difference(own, other):
+            note(f"The columns of {name} differ from ours: {difference}")
+    copies = Counter(outline.model_dump_json() for outline in outlines.values())
+    distinct = [Outline.model_validate_json(text) for text in copies]
+    schema, schemas = agree(own, distinct), [agree(outline, distinct) for outline in distinct]
+    peers = sum(n for n, other in zip(copies.values(), schemas, strict=True) if other == schema)
+    if federation.vault:
+        # Keyed, or the coordinator could guess column names and check its guesses.
+        keyed = federation.vault.key.pseudonyms(np.array([schema.fingerprint], dtype=object))
+        federation.schema_id = keyed.tobytes().hex()
+    total = await federation.sum(MAGNITUDES, scaling.magnitudes(schema, data), OPEN)
+    if any(each.needs_scales for each in [schema, *schemas]):
+        magnitudes = total.astype(np.int64)
+        total = await federation.sum(MOMENTS, scaling.moments(schema, data, magnitudes), OPEN)
+        schema = scaling.scaled(schema, magnitudes, total.astype(np.int64))
+    federation.schema_id = None
+    return schema, max(peers, 1)
 
 
-class Job(Protocol):
-    """A task at one site, built from a `Setup`.
+async def _share_outline(
+    own: Outline, settings: Settings, federation: Federation
+) -> dict[str, Outline]:
+    """Tell the sites our columns, and the coordinator our boundary."""
+    key = federation.shared_vault.key
 
-    It has one method `(Inbox) -> Outbox` for each step name in its task's phases. PyTorch's
-    generator is seeded from (seed, site name, step) before each call.
-    """
+    def seal() -> dict[str, Term]:
+        terms = {OUTLINE.name: Term(content=key.seal_note(own.model_dump_json().encode()))}
+        if BOUNDARY.used(settings):
+            claim = [pseudonyms for _, pseudonyms in federation.edges.boundary]
+            terms[BOUNDARY.name] = Term(content=msgpack.packb(claim))
+        return terms
 
-    def state(self) -> Arrays:
-        """Return all that steps have changed. It is checkpointed after each, so keep it small."""
+    def read(totals: Totals) -> Arrays:
+        return {name: np.frombuffer(total.content, np.uint8) for name, total in totals.items()}
 
-    def restore(self, state: Arrays) -> None:
-        """Make a newly built job the one that returned `state`."""
+    opened = await federation.once(OPEN, seal, read)
+    if BOUNDARY.name in opened:
+        routes = safetensors.numpy.load(opened[BOUNDARY.name].tobytes())
+        federation.edges.routes = routes_from_arrays(routes)
+    notes = msgpack.unpackb(opened[OUTLINE.name].tobytes())
+    return {name: Outline.model_validate_json(key.open_note(note)) for name, note in notes.items()}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from client_app import policy
+from fedcore.consent import require_consent
 from fedcore.data import benchmarks
 from fedcore.data.forms import SiteData
 from fedcore.errors import SettingsError
@@ -59,7 +59,7 @@ def read_source(path: Path, settings: Settings, name: str | None = None) -> Sour
 
     folder = read_folder(path, settings.task)
     name = name or folder.name
-    policy.enforce(name, folder.allow, settings)
+    require_consent(name, folder.allow, settings)
     return Source(name, folder.data, folder.device, folder.notices)
 
 

@@ -1,8 +1,11 @@
-"""Which settings disclose more than the defaults, and so need a site's consent."""
+"""The words under `allow:` in site.yaml, and the rule by which a site refuses a run."""
 
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:  # `trellis check` reads RISKS, and starts sooner without the settings model
+from fedcore.errors import PolicyError
+from fedcore.releases import ENCRYPTED, catalogue
+
+if TYPE_CHECKING:
     from fedcore.settings import Settings
 
 RISKS = {
@@ -13,17 +16,27 @@ RISKS = {
     "anomalies": "other sites get a model of this site's labelled anomalies, which may be few",
     "plaintext": "the coordinator can read this site's weights and sums",
 }
+# The key that asks for each, where it is not the word itself.
+KEYS = {"features": "neighbors", "labels": "neighbors", "plaintext": "encrypt"}
 
 
 def consents_needed(settings: "Settings") -> dict[str, str]:
     """Map each word that `site.yaml` must list under `allow:` to the setting that needs it."""
-    needed = {}
-    if settings.task == "nodes" and settings.neighbors.startswith("features"):
-        needed["features"] = f"neighbors={settings.neighbors}"
-    if settings.task == "nodes" and settings.neighbors == "labels":
-        needed["labels"] = "neighbors=labels"
-    if settings.task == "anomaly" and settings.profile == "shared":
-        needed["profile"] = "profile=shared"
-    if not settings.encrypt and settings.strategy != "alone":
-        needed["plaintext"] = "encrypt=false"
-    return needed
+    releases, values = catalogue(settings).values(), settings.model_dump()
+    words = [release.consent for release in releases if release.consent]
+    if not settings.encrypt and any(release.route in ENCRYPTED for release in releases):
+        words.append("plaintext")
+    keys = {word: KEYS.get(word, word) for word in words}
+    return {word: f"{key}={values[key]}".lower() for word, key in keys.items()}
+
+
+def require_consent(site: str, allowed: frozenset[str], settings: "Settings") -> None:
+    """Refuse settings that disclose more than the site's `site.yaml` allows."""
+    refusals = [
+        f"{site} refuses {setting}: {RISKS[word]}. Use the default, or list `{word}` under "
+        "`allow:` in its site.yaml."
+        for word, setting in consents_needed(settings).items()
+        if word not in allowed
+    ]
+    if refusals:
+        raise PolicyError("\n".join(refusals))

@@ -1,34 +1,17 @@
-"""All that crosses the network: one `Request` to each site, and one `Reply` from it.
+"""All that crosses the network: one `Request` to each site, and one `Reply` from it."""
 
-Fields of type `Sealed` are readable by sites alone. The coordinator can read the others.
-"""
-
-from enum import StrEnum
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import msgpack
 from pydantic import BaseModel, ConfigDict, Field
 
+from fedcore.learner import Group
 from fedcore.measures import Measure
 
-Sealed = bytes
 # Text from a site ends up in the coordinator's log, so it holds no control characters.
 Text = Annotated[str, Field(pattern=r"^[^\p{C}]{1,120}$")]
 RunId = Annotated[str, Field(pattern=r"^[0-9a-z-]{1,40}$")]
-
-
-class Opening(StrEnum):
-    """The steps that open a run, in order. A task names the steps that follow."""
-
-    HELLO = "hello"
-    KEY = "key"
-    OUTLINE = "outline"
-    MAGNITUDES = "magnitudes"
-    MOMENTS = "moments"
-
-
-NEXT_PART = "part"  # carries on a neighbor sum that is too large for one exchange
-CLOSE = "close"
+OPEN = "open"  # the name of the steps in which sites agree on columns, routes and scales
 
 
 class Packed(BaseModel):
@@ -45,48 +28,43 @@ class Packed(BaseModel):
         return cls.model_validate(msgpack.unpackb(packed))
 
 
-class Average(Packed):
-    """A group's sum of weights, each scaled by its site's share."""
+class Term(Packed):
+    """A site's part of a release. Only sites can read the content, except that of a boundary."""
 
-    total: Sealed
-    shares: float  # of the sites that are in the sum
-    terms: int
+    content: bytes
+    shape: tuple[int, ...] = ()
+    step: float = 1
 
 
-class Mail(Packed):
-    """What earlier exchanges have left for a site."""
+class Total(Term):
+    """What the coordinator made of `terms` terms, whose sites have these `shares` in all."""
 
-    public_keys: dict[str, bytes] | None = None  # for the site that makes the run's key
-    key: Sealed | None = None
-    outlines: dict[str, Sealed] | None = None
-    route: bytes | None = None  # where the site's rows go in a neighbor sum
-    scale: Sealed | None = None  # the sum of magnitudes, then that of moments
-    average: Average | None = None
-    total: Sealed | None = None
-    rows: Sealed | None = None
+    terms: int = 0
+    shares: float = 1
+
+
+class Result(Packed):
+    """What one exchange of the job's step `number` came to, by release."""
+
+    number: int
+    totals: dict[str, Total] = {}
 
 
 class Request(Packed):
     version: str
     run: RunId
     settings: str  # as JSON
-    step: str
-    position: int = 0  # of the step in the run's plan
-    round: int = 0
-    part: int = 0
-    # Exchanges are numbered. `after` is the last training step of this site to be counted: a site
+    kind: Literal["hello", "key", "step"]
+    # Exchanges are numbered. `after` is the last in which this site's reply was counted: a site
     # that is further on rolls back to it.
     serial: int = 0
     after: int = 0
+    public_keys: dict[str, bytes] = {}  # for the site that makes the run's key
+    wrapped_key: bytes | None = None
     fingerprint: str | None = None  # of the run's key
-    federation: dict[str, int] = {}  # the totals of the sites' counts
-    schema_peers: int = 1
-    group_size: int = 1
-    share: float = 1  # of the group's training data
-    wants_embedding: bool = False
-    select_by: str | None = None
-    deliver_best: bool = False
-    mail: Mail = Mail()
+    federation: dict[str, int] = {}  # the totals of the sites' counts, and the number of `sites`
+    group: Group = Group()
+    results: list[Result] = []  # of the exchange `after`, and of those that the site has missed
 
     @staticmethod
     def version_of(packed: bytes) -> str:
@@ -102,19 +80,21 @@ class Hello(Packed):
 
 class NewKey(Packed):
     fingerprint: Text
-    wrapped: dict[str, Sealed]
+    wrapped: dict[str, bytes]
 
 
-class Boundary(Packed):
-    """Keyed pseudonyms, eight bytes each, of the nodes that a site adds to and is owed sums for."""
+class Step(Packed):
+    """Where a site is in its job. One that misses a learner's step can catch up, but no other."""
 
-    gives: bytes
-    wants: bytes
+    number: int
+    name: Text
+    kind: Literal["once", "learning", "last"]
+    round: int = 0
+    delivered_round: int | None = None  # in the last step, unless that is the last round
 
-
-class SchemaSummary(Packed):
-    fingerprint: Text
-    width: int
+    @property
+    def title(self) -> str:
+        return f"Round {self.round}" if self.round else f"Step {self.name}"
 
 
 class Failure(Packed):
@@ -123,20 +103,20 @@ class Failure(Packed):
 
 
 class Reply(Packed):
+    """But for the first two, each field is the release of that name in the catalogue."""
+
     site: Text | None = None
+    terms: dict[Text, Term] = {}
+
     failure: Failure | None = None
-
     hello: Hello | None = None
-    new_key: NewKey | None = None
-    outline: Sealed | None = None
-    boundary: Boundary | None = None
-    agreed: SchemaSummary | None = None
-    scale: Sealed | None = None
-
+    run_key: NewKey | None = None
+    step: Step | None = None
+    schema_id: Text | None = None
     metrics: dict[Text, Measure] = {}
     counts: dict[Text, int] = {}
     embedding: list[float] | None = None
-    weights: Sealed | None = None
-    addend: Sealed | None = None
-    rows: Sealed | None = None
-    parts: int = 0  # of the neighbor sum that `rows` belongs to
+
+    def releases(self) -> set[str]:
+        filled = {field.replace("_", " ") for field, value in self if value}
+        return filled - {"site", "terms"} | self.terms.keys()

@@ -1,6 +1,5 @@
 """Coordinate one run, from its folder to its summary."""
 
-import time
 from pathlib import Path
 
 from flwr.serverapp import Grid
@@ -11,10 +10,9 @@ from fedcore.pages.templates import sparing_results
 from fedcore.settings import Settings
 from fedcore.settings.model import default_runs_folder
 from server_app import round_log
-from server_app.bookkeeping import OPENING, Bookkeeper
-from server_app.reception import Reception
+from server_app.bookkeeping import Bookkeeper
 from server_app.run_folder import RunFolder, new_run_id
-from server_app.state import RunState, Traffic
+from server_app.state import RunState
 from server_app.strategies import STRATEGIES
 
 
@@ -27,6 +25,9 @@ def coordinate(grid: Grid, settings: Settings, flower_run_id: int) -> None:
     if settings.resume:
         settings = folder.resumed_settings(settings)
     with folder.claimed(), log_to_file(folder.log):
+        if settings.resume and folder.is_complete():
+            log.info("The run in %s is complete, and every site has its model.", folder.path)
+            return
         if settings.resume:
             state = folder.restore()
             state.settings = settings.model_dump_json()
@@ -36,7 +37,7 @@ def coordinate(grid: Grid, settings: Settings, flower_run_id: int) -> None:
         round_log.log_start(settings, state.run)
         books = Bookkeeper(folder, settings, state)
         try:
-            _run(grid, Reception(grid, flower_run_id, settings, state), books)
+            STRATEGIES[settings.strategy](books, flower_run_id).start(grid)
         except BaseException as error:
             _record_failure(books, error)
             raise
@@ -45,15 +46,6 @@ def coordinate(grid: Grid, settings: Settings, flower_run_id: int) -> None:
         folder.progress.unlink(missing_ok=True)
         _write_report(books)
         round_log.log_outcome(summary)
-
-
-def _run(grid: Grid, reception: Reception, books: Bookkeeper) -> None:
-    if not reception.state.members:
-        start = time.monotonic()
-        reception.gather()
-        books.spend(OPENING, Traffic(exchanges=1, seconds=time.monotonic() - start))
-        books.commit()
-    STRATEGIES[reception.settings.strategy](reception, books).start(grid)
 
 
 def _check_paths(settings: Settings) -> None:

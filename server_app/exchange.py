@@ -1,132 +1,165 @@
-"""One exchange with the sites: what each is asked, and the sums that their replies make."""
+"""One exchange with the sites: what each is asked, and what is made of their replies."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections import defaultdict
+from random import SystemRandom
+from typing import NamedTuple
+
+import msgpack
+import numpy as np
+import safetensors.numpy
 
 from fedcore.errors import TrellisError
-from fedcore.messages import NEXT_PART, Average, Failure, Opening, Reply, Request
-from fedcore.secure.routing import RoutedSum
+from fedcore.learner import Group
+from fedcore.messages import Failure, Reply, Request, Step, Term, Total
+from fedcore.releases import Release, Route
+from fedcore.secure.errors import DamagedError
+from fedcore.secure.routing import Claim, RoutedSum, plan_relays, plan_routes, routes_to_arrays
 from fedcore.secure.sums import RunningSum
-from server_app.phases.step import Step
 from server_app.state import RunState
 
-# Dividing by less would magnify the rounding into noise, so sites then keep their own weights.
+# Dividing by less would magnify the rounding into noise, so such a mean is not handed out.
 SMALLEST_SHARES = 0.002
+ROUTED = (Route.EDGES, Route.RELAY)
+
+
+class Sum(NamedTuple):
+    running: RunningSum
+    layout: Term  # without content
+    sites: list[str]
 
 
 class Exchange:
     """Adds replies as they arrive, and keeps of each only what the coordinator can read."""
 
     def __init__(
-        self, state: RunState, step: Step, groups: list[list[str]], wants_embeddings: bool
+        self, state: RunState, releases: dict[str, Release], groups: list[list[str]], embed: bool
     ) -> None:
         self.state = state
-        self.step = step
+        self.releases = releases
         self.groups = groups
-        self.wants_embeddings = wants_embeddings
         self.group_of = {site: index for index, group in enumerate(groups) for site in group}
-        self.shares = {site: share for group in groups for site, share in self._shares(group)}
+        self.places = {s: place for g in groups for s, place in self._places(g, embed).items()}
         self.federation = state.totals() | {"sites": len(state.members)}
-        self.schemas = Counter(self._schema_of(site) for site in state.members)
 
         self.replies: dict[str, Reply] = {}
         self.failures: dict[str, Failure] = {}
-        self.sums: dict[Hashable, RunningSum] = {}
-        self.terms: dict[Hashable, list[str]] = defaultdict(list)
-        self.rows: RoutedSum | None = None
-        self.bytes_up = self.bytes_down = self.row_bytes = 0
+        self.first: dict[int, Reply] = {}  # by group: the reply that the others must match
+        self.sums: dict[tuple[str, int | str], Sum] = {}  # by release, and group or schema
+        self.routed: dict[str, RoutedSum] = {}
+        self.kept: dict[str, dict[str, bytes]] = defaultdict(dict)  # terms that are not added
+        self.bytes_up = self.bytes_down = 0
+
+    @property
+    def step(self) -> Step | None:
+        """The step that the replies name. Sites that are alone may close at different times."""
+        steps = [reply.step for reply in self.first.values() if reply.step]
+        return max(steps, key=lambda step: (step.kind != "last", step.round), default=None)
 
     def fill(self, request: Request, site: str) -> Request:
         """Complete the request for one site."""
-        state, step = self.state, self.step
+        state, member = self.state, self.state.members[site]
         return request.model_copy(
             update={
-                "step": NEXT_PART if state.part else step.name,
-                "position": state.position,
-                "round": step.round,
-                "part": state.part,
                 "serial": state.serial,
-                "after": state.members[site].after,
+                "after": member.after,
+                "wrapped_key": member.wrapped_key,
                 "fingerprint": state.fingerprint,
                 "federation": self.federation,
-                "schema_peers": self.schemas[self._schema_of(site)],
-                "group_size": len(self.groups[self.group_of[site]]),
-                "share": self.shares[site],
-                "wants_embedding": self.wants_embeddings,
-                "select_by": step.select_by,
-                "deliver_best": step.deliver_best,
-                "mail": state.mail_for(site),
+                "group": self.places[site],
+                "results": state.results_for(site),
             }
         )
 
     def add(self, site: str, reply: Reply) -> None:
+        try:
+            if not reply.failure:
+                self._check(site, reply)
+                self._add_terms(site, reply)
+        except TrellisError as error:
+            reply.failure = Failure(kind=type(error).__name__)
         if reply.failure:
             self.failures[site] = reply.failure
-            return
-        try:
-            self._add_terms(site, reply)
-        except TrellisError as error:
-            self.failures[site] = Failure(kind=type(error).__name__)
-            return
-        reply.scale = reply.weights = reply.addend = reply.rows = None
-        self.replies[site] = reply
+        else:
+            self.replies[site] = reply
+            self.first.setdefault(self.group_of[site], reply)
 
-    def post_sums(self) -> None:
-        """Leave each finished sum for the sites that are owed it."""
+    def post_totals(self, number: int) -> None:
+        """Leave each total for the sites that are owed it, even if they are away."""
         state = self.state
-        for key, running in self.sums.items():
-            senders = sorted(self.terms[key])
-            match key:
-                case ("weights", int(group)):
-                    self._post_average(self.groups[group], senders, running.total())
-                case ("addend", _):
-                    state.post(senders, total=running.total())
-                case ("scale", _):
-                    state.post(senders, scale=running.total())
-        if self.rows:
-            for site in state.members:
-                total = self.rows.total_for(site)
-                self.row_bytes += len(total)
-                state.post([site], rows=total)
+        state.post(state.working, number, {})
+        for (name, among), (running, layout, sites) in self.sums.items():
+            release = self.releases[name]
+            to = self.groups[among] if isinstance(among, int) else sites
+            shares = math.fsum(self.places[site].share for site in sites)
+            terms = len(sites)
+            if release.route == Route.MEAN:
+                terms = sum(self.places[site].share > 0 for site in sites)
+            too_light = release.route == Route.MEAN and shares < SMALLEST_SHARES
+            if too_light or terms < release.fewest_terms(len(to)):
+                continue
+            if release.superseding:
+                state.withdraw(to, name)
+            facts = {"shape": layout.shape, "step": layout.step, "terms": terms, "shares": shares}
+            state.post(to, number, {name: Total(content=running.total(), **facts)})
+        for name, routed in self.routed.items():
+            for site in state.working:
+                state.post([site], number, {name: Total(content=routed.total_for(site))})
+        for name, contents in self.kept.items():
+            if self.releases[name].route == Route.NOTE:
+                notes = msgpack.packb(dict(sorted(contents.items())))
+                state.post(state.working, number, {name: Total(content=notes)})
+            else:
+                for site, routes in self._plan_routes(contents).items():
+                    state.post([site], number, {name: Total(content=routes)})
 
-    def _post_average(self, group: list[str], senders: list[str], total: bytes) -> None:
-        shares = math.fsum(self.shares[site] for site in senders)
-        if shares >= SMALLEST_SHARES:
-            average = Average(total=total, shares=shares, terms=len(senders))
-            self.state.post(group, average=average)
-            if self.step.round:
-                self.state.latest = average
+    def _check(self, site: str, reply: Reply) -> None:
+        first = self.first.get(self.group_of[site], reply)
+        if not reply.step or reply.releases() - self.releases.keys():
+            raise DamagedError("A reply names no step, or a release that this run does not have.")
+        same_step = first.step and first.step.number == reply.step.number
+        if not same_step or first.terms.keys() != reply.terms.keys():
+            raise DamagedError("A reply is for another step than those of its group.")
 
     def _add_terms(self, site: str, reply: Reply) -> None:
-        fingerprint, group = str(self.state.fingerprint), self.group_of[site]
-        schema = reply.agreed.fingerprint if reply.agreed else self._schema_of(site)
-        terms = {
-            ("weights", group): reply.weights,
-            ("addend", group): reply.addend,
-            ("scale", schema): reply.scale,
+        """Check all terms before adding any, so that a site is in all sums or in none."""
+        fingerprint, checked = str(self.state.fingerprint), []
+        terms = {name: term.content for name, term in reply.terms.items()}
+        for name, term in reply.terms.items():
+            term.content, route = b"", self.releases[name].route
+            if route in (Route.SUM, Route.MEAN, Route.SCALE):
+                key = name, str(reply.schema_id) if route == Route.SCALE else self.group_of[site]
+                total = self.sums.get(key) or Sum(RunningSum(fingerprint), term, [])
+                if total.layout != term:
+                    raise DamagedError("A term has another shape or step than its sum.")
+                checked.append((key, total, total.running.check(terms.pop(name))))
+        for name, content in terms.items():
+            if self.releases[name].route in ROUTED:
+                routed = self.routed.get(name) or RoutedSum(fingerprint, self.state.destinations)
+                routed.add(site, content)
+                self.routed[name] = routed
+            else:
+                self.kept[name][site] = content
+        for key, total, loaded in checked:
+            total.running.include(loaded)
+            total.sites.append(site)
+            self.sums[key] = total
+
+    def _plan_routes(self, boundaries: dict[str, bytes]) -> dict[str, bytes]:
+        self.state.destinations = sites = SystemRandom().sample(list(boundaries), len(boundaries))
+        claims = {
+            site: Claim(
+                *(np.frombuffer(side, np.uint64) for side in msgpack.unpackb(boundaries[site]))
+            )
+            for site in sites
         }
-        for key, term in terms.items():
-            if term is not None:
-                running = self.sums.get(key) or RunningSum(fingerprint)
-                running.add(term)
-                self.sums[key] = running
-                self.terms[key].append(site)
-        if reply.rows is not None:
-            self.rows = self.rows or RoutedSum(fingerprint, self.state.destinations)
-            self.rows.add(site, reply.rows)
-            self.row_bytes += len(reply.rows)
+        plans = [plan_routes(claims)]
+        if any(release.route == Route.RELAY for release in self.releases.values()):
+            plans.append(plan_relays(claims))
+        return {s: safetensors.numpy.save(routes_to_arrays([p[s] for p in plans])) for s in sites}
 
-    def _shares(self, group: list[str]) -> list[tuple[str, float]]:
-        """The weights of Eq. 14 of GFL-SAR, which FedCIGAR applies within a cluster."""
-        sizes = [self.state.members[site].counts.get("train", 0) for site in group]
-        total = max(sum(sizes), 1)
-        return [(site, size / total) for site, size in zip(group, sizes, strict=True)]
-
-    def _schema_of(self, site: str) -> str | None:
-        agreed = self.state.members[site].agreed
-        return agreed.fingerprint if agreed else None
-
-    @property
-    def is_opening(self) -> bool:
-        return self.step.name in list(Opening)
+    def _places(self, group: list[str], embed: bool) -> dict[str, Group]:
+        """Shares are the weights of Eq. 14 of GFL-SAR, which FedCIGAR applies within a cluster."""
+        sizes = {site: self.state.members[site].counts.get("train", 0) for site in group}
+        total = max(sum(sizes.values()), 1)
+        return {site: Group(len(group), size / total, embed) for site, size in sizes.items()}

@@ -39,7 +39,7 @@ class Roster:
         self.greeted: dict[str, int] = {}
         self.resting: dict[int, float] = {}  # node -> when it may be greeted again
         self.registered: dict[int, str] = {}  # the name that a node's key was registered under
-        self.reported: set[int] = set()
+        self.said: set[str] = set()
 
     def message(self, node: int, request: Request) -> Message:
         # The usual constructor works only inside Flower's runtime, and the local engine is not.
@@ -102,20 +102,23 @@ class Roster:
         self.asked = {key: found for key, found in self.asked.items() if found != node}
         self.resting.pop(node, None)
 
+    def say_once(self, text: str, say: Callable[[str, str], None] = log.warning) -> None:
+        if text not in self.said:
+            self.said.add(text)
+            say("%s", text)
+
     def _check_hello(self, node: int, message: Message) -> None:
         if message.has_error():
-            self._report_once(node, f"failed with Flower's error {message.error.code}. See its log")
+            code = message.error.code
+            self.say_once(f"SuperNode {node} failed with Flower's error {code}. See its log.")
             return
         reply, registered = read_reply(message), self.registered.get(node)
         if registered and reply.site not in (None, registered):
-            self._report_once(node, f"has the key of {registered}, but calls itself {reply.site}")
+            self.say_once(
+                f"SuperNode {node} has the key of {registered}, but calls itself {reply.site}."
+            )
         else:
             self.admit(node, reply)
-
-    def _report_once(self, node: int, problem: str) -> None:
-        if node not in self.reported:
-            self.reported.add(node)
-            log.warning("SuperNode %d %s.", node, problem)
 
     def _push(self, messages: list[Message]) -> dict[str, int]:
         """Return the messages that Flower took. It refuses those for a node that has gone."""

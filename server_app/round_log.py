@@ -7,17 +7,11 @@ from fedcore.consent import consents_needed
 from fedcore.log import log
 from fedcore.settings import Settings
 from fedcore.version import RELEASE
-from server_app.exchange import Exchange
-from server_app.phases.step import Step
-from server_app.state import RunState, Traffic
+from server_app.state import RunState
 from server_app.wording import format_bytes, list_names
 
 COLUMNS = {"anomaly": ("loss", "auc", "f1"), "nodes": ("loss", "val_accuracy", "accuracy")}
 HEADLINES = ("auc", "f1", "accuracy", "val_accuracy", "average_precision")
-
-
-def title(step: Step) -> str:
-    return f"Round {step.round}" if step.round else f"Step {step.name}"
 
 
 def log_start(settings: Settings, run: str) -> None:
@@ -30,12 +24,11 @@ def log_start(settings: Settings, run: str) -> None:
 def log_header(settings: Settings, state: RunState) -> None:
     totals = state.totals()
     held = "graphs" if settings.task == "anomaly" else "nodes"
-    option = "profile" if settings.task == "anomaly" else "neighbors"
-    log.info(
-        "Task     %s, strategy=%s, %s=%s, %d rounds, seed %d",
-        *(settings.task, settings.strategy, option, getattr(settings, option)),
-        *(settings.rounds, settings.seed),
+    option = (
+        f"profile={settings.profile}" if held == "graphs" else f"neighbors={settings.neighbors}"
     )
+    chosen = settings.task, settings.strategy, option, settings.rounds, settings.seed
+    log.info("Task     %s, strategy=%s, %s, %d rounds, seed %d", *chosen)
     log.info("Sites    %s", list_names(state.members))
     log.info("Data     %s", f"{totals[held]:,} {held}, of which {totals['train']:,} train")
     sums = "CKKS-encrypted sums" if settings.encrypt else "sums in the clear"
@@ -54,7 +47,9 @@ def log_outcome(summary: Mapping[str, Any]) -> None:
     figures = ", ".join(f"{name} {metrics[name]:.3f}" for name in HEADLINES if name in metrics)
     log.info("")
     round = summary["delivered_round"]
-    models = f"the models of round {round}" if round else "each site's best model"
+    models = {None: "each site's best model", 0: "the models"}.get(
+        round, f"the models of round {round}"
+    )
     log.info("Delivered %s: %s", models, figures or "no test labels to measure them on")
     if summary["left"]:
         log.warning("No model was delivered to %s.", list_names(summary["left"]))
@@ -68,42 +63,16 @@ class RoundTable:
         self.clustered = settings.strategy == "cluster"
         self.headed = False
 
-    def log_round(self, row: Mapping[str, Any], counts: Mapping[str, int]) -> None:
-        sites = f"{row['sites']}/{row['sites'] + len(row['missing'])}"
-        clusters = f"{len(row['clusters'])} {row.get('phase')}"
-        spent = Traffic(**{key: row[key] for key in ("seconds", "bytes_up", "bytes_down")})
-        self._log(str(row["round"]), sites, row, clusters, spent, counts)
-
-    def log_step(
-        self,
-        exchange: Exchange,
-        metrics: Mapping[str, float],
-        spent: Traffic,
-        counts: Mapping[str, int],
-    ) -> None:
-        if exchange.is_opening:
-            return
-        part = exchange.state.part
-        name = f"part {part + 1}" if part else exchange.step.name.replace("_", " ")
-        sites = f"{len(exchange.replies)}/{len(exchange.state.members)}"
-        self._log(name, sites, metrics, "", spent, counts)
-
-    def _log(
-        self,
-        name: str,
-        sites: str,
-        metrics: Mapping[str, Any],
-        clusters: str,
-        spent: Traffic,
-        counts: Mapping[str, int],
-    ) -> None:
+    def log(self, name: str, row: Mapping[str, Any], counts: Mapping[str, int]) -> None:
         if not self.headed:
             self.headed = True
             log.info("")
             self._line("round", "sites", list(self.metrics), "clusters", "up", "down", "seconds")
-        figures = [f"{metrics[key]:.4f}" if key in metrics else "-" for key in self.metrics]
-        up, down = format_bytes(spent.bytes_up), format_bytes(spent.bytes_down)
-        self._line(name, sites, figures, clusters, up, down, f"{spent.seconds:.2f}")
+        sites = f"{row['sites']}/{row['sites'] + len(row['missing'])}"
+        figures = [f"{row[key]:.4f}" if key in row else "-" for key in self.metrics]
+        clusters = f"{len(row['clusters'])} {row['phase']}" if "phase" in row else ""
+        up, down = format_bytes(row["bytes_up"]), format_bytes(row["bytes_down"])
+        self._line(name, sites, figures, clusters, up, down, f"{row['seconds']:.2f}")
         for what, count in counts.items():
             if count:
                 log.info("%14s  %s %s", "", f"{count:,}", what)

@@ -9,11 +9,14 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import msgpack
 import numpy as np
 from filelock import FileLock, Timeout
 
 from fedcore import storage
 from fedcore.errors import RunError, SettingsError
+from fedcore.log import log
+from fedcore.migration import KEPT, SETTINGS_OF_VERSION_1
 from fedcore.settings import Settings, resolve
 from fedcore.settings.loading import flatten
 from server_app.state import RunState
@@ -50,6 +53,9 @@ class RunFolder:
             if path.exists() and not self.progress.exists():
                 raise RunError(f"A run would overwrite {path}. Choose another folder.")
 
+    def is_complete(self) -> bool:
+        return self.summary.exists() and not json.loads(self.summary.read_text())["left"]
+
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Keep a second coordinator out of the folder."""
@@ -74,7 +80,9 @@ class RunFolder:
 
     def restore(self) -> RunState:
         """Return the committed state, and drop any row that was written after it."""
-        state = RunState.unpack(self._load()[0]["state"].tobytes())
+        stored = self._load()
+        packed = stored.arrays["state"].tobytes()
+        state = self._migrate(packed) if stored.version == 1 else RunState.unpack(packed)
         if self.metrics.exists():
             os.truncate(self.metrics, state.history_bytes)
         return state
@@ -86,7 +94,10 @@ class RunFolder:
 
     def resumed_settings(self, asked: Settings) -> Settings:
         """Return the run's own settings, with the changes in `asked` that leave results alone."""
-        stored = flatten(Settings.model_validate_json(self._load()[1]["settings"]).model_dump())
+        _, facts, version = self._load()
+        stored = flatten(json.loads(facts["settings"]))
+        stored = (SETTINGS_OF_VERSION_1 if version == 1 else {}) | stored
+        stored = flatten(Settings().model_dump()) | stored
         changes = flatten(asked.model_dump(exclude_unset=True, exclude={"preset"}))
         for key, value in changes.items():
             if key not in ADJUSTABLE and value != stored[key]:
@@ -101,7 +112,22 @@ class RunFolder:
         text = json.dumps(content, indent=2) + "\n"
         storage.write_atomically(path, text.encode(), durable=path == self.summary)
 
-    def _load(self) -> tuple[Any, dict[str, Any]]:
+    def _migrate(self, packed: bytes) -> RunState:
+        """Start a run of release 0.1.0 again, under its id and with its rows."""
+        old, kept = msgpack.unpackb(packed), self.path / KEPT
+        kept.mkdir(mode=0o700, exist_ok=True)
+        for path in (self.checkpoint, self.metrics, self.progress, self.summary, self.report):
+            if path.exists() and not (kept / path.name).exists():
+                storage.write_atomically(kept / path.name, path.read_bytes())
+        log.info(
+            "Release 0.1.0 began this run, and its state does not fit today's steps, so all are "
+            "redone. Rounds keep their first rows in %s. The old files are kept in %s, and in a "
+            "folder of that name at each site.",
+            *(self.metrics.name, kept),
+        )
+        return RunState(run=old["run"], settings="", history_bytes=old["history_bytes"])
+
+    def _load(self) -> storage.Stored:
         if not self.checkpoint.exists():
             raise RunError(f"There is no run to resume in {self.path}.")
-        return storage.load(self.checkpoint, CHECKPOINT)[:2]
+        return storage.load(self.checkpoint, CHECKPOINT)

@@ -1,35 +1,29 @@
 """All that the coordinator knows about a run. It holds no model, no data and no key."""
 
 from collections import Counter
-from typing import Any
 
-from fedcore.messages import Average, Mail, Packed, SchemaSummary
+from fedcore.measures import Measure
+from fedcore.messages import Packed, Result, Total
 
 
 class Member(Packed):
     """A site that takes part."""
 
     counts: dict[str, int]
-    public_key: bytes
-    has_key: bool = False
-    agreed: SchemaSummary | None = None
-    after: int = 0  # the last training step in which its reply was counted
+    wrapped_key: bytes | None = None  # until the site has it
+    after: int = 0  # the last exchange in which its reply was counted
+    closed: bool = False  # whether it has its model
+    metrics: dict[str, Measure] = {}  # of that model
+    delivered_round: int | None = None
 
 
 class Delivery(Packed):
-    """One field of `Mail`, kept once however many sites still have to get it."""
+    """A total, kept once however many sites still have to get it. An exchange may have none."""
 
-    field: str
-    mail: Mail
+    serial: int
+    number: int  # of the step
+    totals: dict[str, Total]
     to: list[str]
-
-
-class Best(Packed):
-    """The average that has done best on validation data so far."""
-
-    score: float
-    round: int
-    average: Average
 
 
 class Traffic(Packed):
@@ -49,24 +43,19 @@ class RunState(Packed):
     # its order is random and no site learns it.
     destinations: list[str] = []
 
-    # The next exchange: its place in the plan, its part of a neighbor sum, and its number.
-    position: int = 0
-    part: int = 0
-    serial: int = 1
-
+    serial: int = 1  # of the next exchange
     deliveries: list[Delivery] = []
-    latest: Average | None = None
-    best: Best | None = None
-    delivered_round: int | None = None
-    grouping: str | None = None  # the grouping's own state, as JSON
+    clusters: str | None = None  # the state of the cluster-adaptive strategy, as JSON
 
     traffic: dict[str, Traffic] = {}  # by phase
     neighbor_bytes: int = 0
-    neighbor_seconds: float = 0
+    released: dict[str, int] = {}  # how often each release has left a site
     counts: dict[str, int] = {}  # what sites have counted, such as flagged graphs
-    metrics: dict[str, float] = {}  # of the delivered models
-    site_metrics: dict[str, dict[str, float]] = {}
     history_bytes: int = 0  # how much of metrics.jsonl this state accounts for
+
+    @property
+    def working(self) -> list[str]:
+        return [site for site, member in self.members.items() if not member.closed]
 
     def totals(self) -> dict[str, int]:
         """Add up the members' counts."""
@@ -75,22 +64,20 @@ class RunState(Packed):
             totals.update(member.counts)
         return dict(totals)
 
-    def post(self, to: list[str], **item: Any) -> None:
-        """Leave one field of `Mail` for sites, in place of any that they have not collected."""
-        (field,) = item
-        self._withdraw(to, field)
-        self.deliveries.append(Delivery(field=field, mail=Mail(**item), to=to))
+    def post(self, to: list[str], number: int, totals: dict[str, Total]) -> None:
+        self.deliveries.append(Delivery(serial=self.serial, number=number, totals=totals, to=to))
 
-    def mail_for(self, site: str) -> Mail:
-        waiting = (delivery for delivery in self.deliveries if site in delivery.to)
-        return Mail(**{each.field: getattr(each.mail, each.field) for each in waiting})
+    def results_for(self, site: str) -> list[Result]:
+        results: dict[int, Result] = {}
+        for each in self.deliveries:
+            if site in each.to:
+                results.setdefault(each.serial, Result(number=each.number)).totals |= each.totals
+        return list(results.values())
 
-    def collected(self, sites: list[str]) -> None:
-        self._withdraw(sites, None)
-
-    def _withdraw(self, sites: list[str], field: str | None) -> None:
+    def withdraw(self, sites: list[str], release: str | None = None) -> None:
+        """Drop all that waits for `sites`, or their totals of one release."""
         gone = set(sites)
         for delivery in self.deliveries:
-            if field in (None, delivery.field):
+            if release is None or release in delivery.totals:
                 delivery.to = [site for site in delivery.to if site not in gone]
         self.deliveries = [delivery for delivery in self.deliveries if delivery.to]

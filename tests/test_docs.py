@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from docs import settings_table
+from docs import job_listings, releases_table, settings_table
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -18,9 +18,10 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-def test_the_settings_page_is_that_of_the_model():
-    current = settings_table.PAGE.read_text() == settings_table.render()
-    assert current, "run: python docs/settings_table.py"
+@pytest.mark.parametrize("maker", [job_listings, releases_table, settings_table])
+def test_what_is_made_from_the_source_is_current(maker):
+    current = maker.PAGE.read_text() == maker.render()
+    assert current, f"run: python {maker.__file__}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,23 +1,29 @@
 """`trellis check`: what a folder is read as, and what of it would leave the site."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from fedcore.consent import RISKS
+from fedcore.consent import RISKS, consents_needed
 from fedcore.data.folder import SiteFolder, build
 from fedcore.data.forms import Features, GraphPart, GraphSet, Label, Split
 from fedcore.data.problems import counted, listed, printable
 from fedcore.data.schema import Outline
 from fedcore.data.source import Folder
+from fedcore.releases import OUTLINE, catalogue
+from fedcore.settings import Settings, resolve
 
 MOST_NAMES = 30
 
 
-def check(folder: Path | str, task: str | None = None) -> str:
-    """Describe a site's folder. A `DataError` lists every problem instead."""
+def check(
+    folder: Path | str, task: str | None = None, settings: Mapping[str, Any] | None = None
+) -> str:
+    """Describe a site's folder, in a run with `settings`. A `DataError` lists every problem."""
     source = Folder(Path(folder)).open(task)
-    site = build(source)
+    site, chosen = build(source), resolve({**(settings or {}), "task": source.task})
     outline = Outline.of(site.data)
     data = site.data
     sections = {
@@ -28,7 +34,7 @@ def check(folder: Path | str, task: str | None = None) -> str:
         "Read as": _graphs(data) if isinstance(data, GraphSet) else _part(data),
         "Features": _features(data.features, outline),
         "Merged, ignored or decided": site.notices or ["nothing"],
-        "What would leave this site": _disclosures(site, outline),
+        "What would leave this site": _disclosures(site, outline, chosen),
     }
     lines = [f"Site {site.name} is ready for task={source.task}."]
     for title, entries in sections.items():
@@ -90,32 +96,26 @@ def _features(features: Features, outline: Outline) -> list[str]:
     return lines or ["none, so only the structure is used"]
 
 
-def _disclosures(site: SiteFolder, outline: Outline) -> list[str]:
+def _disclosures(site: SiteFolder, outline: Outline, settings: Settings) -> list[str]:
     counts = ", ".join(f"{name}={count:,}" for name, count in site.data.counts().items())
-    coordinator = [f"the site's name, counts ({counts}), metrics and a fingerprint of the schema"]
-    others = ["model weights, summed with other sites' and encrypted on the way"]
-    others.append("the counts above, summed over all sites")
-    if outline.columns:
-        others.append(f"the names and kinds of the columns {listed(list(outline.columns))}")
-    if outline.named("numeric"):
-        others.append("each numeric column's scale, mean and deviation over all sites together")
-    if outline.named("categorical") or outline.sparse_buckets:
-        others.append("roughly how many categories or sparse features there are, but no list")
-    if isinstance(site.data, GraphSet):
-        coordinator.append("one embedding of the whole site, by which sites are clustered")
-    else:
-        coordinator.append("keyed pseudonyms of nodes on edges between sites")
-        others.append(f"the names of the classes ({listed(outline.classes) or 'none'})")
-        others.append("sums of predicted classes over their nodes' neighbors at this site")
-        if outline.named("flag") or outline.named("categorical") or outline.sparse_buckets:
-            others.append(
-                "how many nodes of all sites have each 0/1 column, hashed category or sparse "
-                "feature, in which a guessed value can be looked up"
-            )
-        others.append("statistics of which classes are adjacent, summed over all sites")
+    releases = catalogue(settings).values()
+    named = {"names and kinds of the columns": list(outline.columns), "classes": outline.classes}
+    names = [f"the {what} {listed(each)}" for what, each in named.items() if each]
+    refused = {
+        word: key for word, key in consents_needed(settings).items() if word not in site.allow
+    }
     return [
-        *(f"to the coordinator: {item}" for item in coordinator),
-        *(f"to other sites: {item}" for item in others),
+        *(f"{each.name}, to {each.reader(settings)}: {each.shows}" for each in releases),
+        f"Here those numbers are {counts}.",
+        *(
+            [f"Here the outline holds {' and '.join(names)}."]
+            if names and OUTLINE in releases
+            else []
+        ),
         *(f"if a run asks, as site.yaml allows {key}: {RISKS[key]}" for key in sorted(site.allow)),
+        *(
+            f"This site refuses {key}, until site.yaml allows {word}."
+            for word, key in refused.items()
+        ),
         "A run that asks for more is refused. docs/privacy.md says what sums can reveal.",
     ]

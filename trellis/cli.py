@@ -31,15 +31,16 @@ class Task(StrEnum):
 
 
 SiteFolder = Annotated[Path, Argument(metavar="DIR", help="A site's folder.")]
+Assignments = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting. Repeatable.")
+]
 Device = Annotated[str | None, Option(help="auto, cpu, cuda or cuda:N.")]
 
 
 @app.command()
 def run(
     preset: Annotated[str | None, Argument(help="A built-in preset, or a YAML file.")] = None,
-    assignments: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting. Repeatable.")
-    ] = None,
+    assignments: Assignments = None,
     site: Annotated[
         list[Path] | None, Option(metavar="DIR", help="One simulated site's folder. Repeatable.")
     ] = None,
@@ -68,9 +69,12 @@ def run(
 def check(
     folder: SiteFolder,
     task: Annotated[Task | None, Option(help="By default the files decide.")] = None,
+    assignments: Assignments = None,
 ) -> None:
     """Say what a folder would be read as, and what is wrong with it."""
-    print(trellis.check(folder, task and task.value))
+    from fedcore.settings.loading import parse_assignments
+
+    print(trellis.check(folder, task and task.value, parse_assignments(assignments or [])))
 
 
 @app.command()

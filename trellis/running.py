@@ -8,9 +8,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from client_app.shelf import Shelf
+from client_app.checkpoints import Checkpoints
 from client_app.source import Source, read_source, results_folder
-from client_app.unchanged import check_unchanged
 from fedcore.data.benchmarks import count_sites
 from fedcore.data.site_names import name_problem
 from fedcore.errors import DataError, PolicyError, RunError, SettingsError
@@ -142,9 +141,9 @@ def _simulate(settings: Settings, named: Mapping[str, Any], engine: str) -> None
 def _refuse_changed_data(settings: Settings, sources: list[Source]) -> None:
     """Stop at once, or the others would finish the run without that site."""
     for source in sources:
-        shelf = Shelf(results_folder("", source.name, settings, {}))
-        if shelf.folder.exists():
-            check_unchanged(source.name, source.data, shelf)
+        checkpoints = Checkpoints(results_folder("", source.name, settings, {}))
+        if "checksum" in checkpoints:
+            checkpoints.require_same_data(source.name, source.data)
 
 
 def _read_all(settings: Settings, named: Mapping[str, Any]) -> list[Source]:

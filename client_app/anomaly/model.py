@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -10,30 +11,96 @@ import numpy as np
 import pandas as pd
 import torch
 
-from client_app.anomaly.evidence import chosen_views, observe
+from client_app.checkpoints import Checkpoints
 from fedcore import storage
 from fedcore.anomaly.batches import Graphs
 from fedcore.anomaly.calibration import Baseline, Trend, smallest_rate
 from fedcore.anomaly.colors import identities
-from fedcore.anomaly.detector import Detector, Roster, Verdict
+from fedcore.anomaly.detector import (
+    MOTIFS,
+    RAW,
+    RECONSTRUCTION,
+    Detector,
+    Evidence,
+    Observed,
+    Roles,
+    Roster,
+    Verdict,
+)
 from fedcore.anomaly.motifs import motif_errors, motif_inputs
 from fedcore.anomaly.network import Network
 from fedcore.anomaly.profile import Profile
 from fedcore.anomaly.reasons import Census, Kinds, node_kinds, node_scores, top_nodes
+from fedcore.anomaly.sketches import Hashes
 from fedcore.anomaly.trainer import Evaluation, Trainer
-from fedcore.arrays import Arrays, FloatArray, under
+from fedcore.anomaly.views import describe
+from fedcore.arrays import Arrays, FloatArray, IntArray, under
 from fedcore.data.forms import GraphSet
 from fedcore.data.schema import Schema
 from fedcore.settings.detector import DetectorSettings
 from fedcore.settings.network import NetworkSettings
-from fedcore.weights import load_module_state, module_state
+from fedcore.weights import load_module_state
 
 FORMAT = storage.Format("anomaly model", 2)
 FILE = "model.safetensors"
 NAMED_NODES = 3
 
 
-@dataclass(frozen=True)
+class Described:
+    """Graphs as the models read them. With `checkpoints`, a restart finds the costly parts."""
+
+    def __init__(
+        self,
+        data: GraphSet,
+        schema: Schema,
+        sizes: NetworkSettings,
+        settings: DetectorSettings,
+        checkpoints: Checkpoints | None = None,
+    ) -> None:
+        self.data = data
+        self.is_raw = settings.evidence == "raw"
+        self.features = schema.encode(data.features)
+        self.views = checkpoints.get("views") if checkpoints and "views" in checkpoints else {}
+        walks = self.views.pop("node_walks", None)
+        self.graphs = Graphs(data.ptr, data.edge_index, self.features, sizes.architecture(), walks)
+        if walks is None:
+            views = describe(self.graphs, self.features) if settings.uses_profile else {}
+            self.views = {"size": views["size"]} if settings.evidence == "size" else views
+            if checkpoints:
+                checkpoints.put("views", self.views | {"node_walks": self.graphs.walks})
+
+    @cached_property
+    def kinds(self) -> Kinds:
+        return node_kinds(self.graphs, self.features)
+
+    @cached_property
+    def identities(self) -> Hashes:
+        return identities(self.graphs, self.features, self.data.graph_ids)
+
+    def observe(
+        self,
+        roles: Roles,
+        novelty: Evidence,
+        trainer: Trainer | None,
+        motifs: FloatArray | None,
+        sample: IntArray | None = None,
+    ) -> tuple[Observed, Evaluation | None]:
+        """Add what network and motifs make of all graphs, or of a `sample`, to their novelty."""
+        chosen = np.arange(len(roles.trains)) if sample is None else sample
+        evaluation = trainer.evaluate(chosen, keep=sample is not None) if trainer else None
+        errors = {}
+        if evaluation and self.is_raw:
+            novelty = {RAW: evaluation.score}
+        elif evaluation:
+            errors[RECONSTRUCTION] = evaluation.statistics
+        if motifs is not None:
+            inputs = motif_inputs({name: rows[chosen] for name, rows in self.views.items()})
+            errors[MOTIFS] = motif_errors(motifs, inputs)[:, None]
+        roles = Roles(roles.trains[chosen], roles.taught[chosen])
+        return Observed(novelty, errors, roles, self.graphs.sizes[chosen]), evaluation
+
+
+@dataclass
 class AnomalyModel:
     """All that scoring needs. It holds sums and hashes of the site's graphs, but no graph."""
 
@@ -41,40 +108,43 @@ class AnomalyModel:
     network_settings: NetworkSettings
     detector_settings: DetectorSettings
     false_alarm_rate: float
-    network: Network
-    feature_width: int
+    learned: Arrays  # what the run's learners keep
     profile: Profile
-    motifs: FloatArray | None
-    detector: Detector
-    census: Census
-    roster: Roster
     device: torch.device
+    detector: Detector = field(init=False)
+    census: Census = field(init=False)
+    roster: Roster = field(init=False)
 
     def score(self, data: GraphSet, warn: Callable[[str], None] = lambda _: None) -> pd.DataFrame:
         """Return the table of scores.csv. A graph that trained is left out, as in the run."""
         self.warn_if_rate_is_too_low(warn)
-        features = self.schema.encode(data.features)
-        graphs = Graphs(data.ptr, data.edge_index, features, self.network.architecture)
-        settings = self.detector_settings
-        roles = self.roster.roles(identities(graphs, features, data.graph_ids))
-        views = chosen_views(graphs, features, settings)
-        evaluation, left_over = None, None
-        if settings.uses_network:
-            trainer = Trainer(self.network, graphs, self.network_settings.schedule(), self.device)
-            evaluation = trainer.evaluate(np.arange(len(data.graph_ids)), keep=False)
-        if self.motifs is not None:
-            left_over = motif_errors(self.motifs, motif_inputs(views))
-        novelty = self.profile.novelty(views, roles.trains)
-        observed = observe(settings, roles, graphs.sizes, novelty, evaluation, left_over)
-        verdict = self.detector.judge(observed)
-        table, _ = self.explain(data, verdict, node_kinds(graphs, features), evaluation)
-        return table
+        described = Described(data, self.schema, self.network_settings, self.detector_settings)
+        roles = self.roster.roles(described.identities)
+        return self.judge(described, *self.observe(described, roles))[1]
 
-    def explain(
-        self, data: GraphSet, verdict: Verdict, kinds: Kinds, evaluation: Evaluation | None
-    ) -> tuple[pd.DataFrame, FloatArray]:
-        """Return the table, most anomalous graph first, and a score for each of `data`'s nodes."""
-        by_node = node_scores(data.ptr, verdict.strengths, self.census.rarity(kinds), evaluation)
+    def observe(self, described: Described, roles: Roles) -> tuple[Observed, Evaluation | None]:
+        graphs, trainer = described.graphs, None
+        if self.detector_settings.uses_network:
+            network = Network(
+                graphs.architecture, graphs.feature_width, seed=0, common_schema=False
+            )
+            load_module_state(network, self.learned, "network.")
+            trainer = Trainer(network, graphs, self.network_settings.schedule(), self.device)
+        novelty = self.profile.novelty(described.views, roles.trains)
+        return described.observe(roles, novelty, trainer, self.learned.get("motifs.weights"))
+
+    def calibrate(self, described: Described, detector: Detector, roles: Roles) -> None:
+        self.detector = detector
+        self.census = Census.of(described.kinds, np.repeat(roles.trains, described.graphs.sizes))
+        self.roster = Roster.of(roles, described.identities)
+
+    def judge(
+        self, described: Described, observed: Observed, evaluation: Evaluation | None
+    ) -> tuple[Verdict, pd.DataFrame, FloatArray]:
+        """Return the verdict, its table with the most anomalous graph first, and nodes' scores."""
+        data, verdict = described.data, self.detector.judge(observed)
+        rarity = self.census.rarity(described.kinds)
+        by_node = node_scores(data.ptr, verdict.strengths, rarity, evaluation)
         named = top_nodes(data.ptr, by_node, NAMED_NODES).T
         strengths = pd.DataFrame(verdict.strengths)
         table = pd.DataFrame(
@@ -91,7 +161,7 @@ class AnomalyModel:
             }
         ).join(strengths.round(2).add_prefix("z_"))
         ranked = table.sort_values(["score", "graph"], ascending=[False, True], ignore_index=True)
-        return ranked, by_node
+        return verdict, ranked, by_node
 
     def warn_if_rate_is_too_low(self, warn: Callable[[str], None]) -> bool:
         """Say so if no new graph can be flagged, and return whether that is the case."""
@@ -107,9 +177,7 @@ class AnomalyModel:
 
     def save(self, model_dir: Path) -> None:
         groups: dict[str, Arrays] = {
-            "network": module_state(self.network),
             "profile": self.profile.grams,
-            "motifs": {} if self.motifs is None else {"weights": self.motifs},
             "baseline": self.detector.baseline._asdict(),
             "normal": {"scores": self.detector.normal_scores},
             "census": self.census.counts,
@@ -128,9 +196,8 @@ class AnomalyModel:
             "weights": self.detector.weights,
             "held_out": list(self.detector.held_out),
             "trends": list(self.detector.trends),
-            "feature_width": self.feature_width,
         }
-        storage.save(model_dir / FILE, FORMAT, arrays, facts)
+        storage.save(model_dir / FILE, FORMAT, self.learned | arrays, facts)
 
     @classmethod
     def load(cls, model_dir: Path, device: torch.device) -> Self:
@@ -139,11 +206,16 @@ class AnomalyModel:
         def group(name: str) -> Arrays:
             return under(f"{name}.", arrays)
 
-        sizes = NetworkSettings.model_validate(facts["network"])
-        settings = DetectorSettings.model_validate(facts["detector"])
-        network = Network(sizes.architecture(), facts["feature_width"], seed=0, common_schema=False)
-        load_module_state(network, group("network"))
-        detector = Detector(
+        model = cls(
+            Schema.model_validate(facts["schema"]),
+            NetworkSettings.model_validate(facts["network"]),
+            DetectorSettings.model_validate(facts["detector"]),
+            facts["false_alarm_rate"],
+            arrays,
+            Profile(group("profile")),
+            device,
+        )
+        model.detector = Detector(
             weights=facts["weights"],
             held_out={name: Baseline(**group(f"held_out.{name}")) for name in facts["held_out"]},
             taught={name: Baseline(**group(f"taught.{name}")) for name in facts["held_out"]},
@@ -151,17 +223,5 @@ class AnomalyModel:
             baseline=Baseline(**group("baseline")),
             normal_scores=arrays["normal.scores"],
         )
-        return cls(
-            schema=Schema.model_validate(facts["schema"]),
-            network_settings=sizes,
-            detector_settings=settings,
-            false_alarm_rate=facts["false_alarm_rate"],
-            network=network,
-            feature_width=facts["feature_width"],
-            profile=Profile(group("profile")),
-            motifs=arrays.get("motifs.weights"),
-            detector=detector,
-            census=Census(group("census")),
-            roster=Roster(**group("roster")),
-            device=device,
-        )
+        model.census, model.roster = Census(group("census")), Roster(**group("roster"))
+        return model

@@ -1,133 +1,155 @@
-"""A site's rounds and close in `task=nodes`. By itself this is the bare network."""
+"""`task=nodes` at a site: linear models, GFL-SAR, and the blend that stacks them."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
-from torch import Tensor
+from scipy.sparse import csr_array, hstack
 
-from client_app.job import Inbox, Outbox, Setup
+from client_app.federation import Federation
+from client_app.job import Outcome, Site
 from client_app.nodes.model import NodesModel
+from client_app.nodes.pipeline import Pipeline
+from client_app.nodes.saved_sums import SavedSums
 from client_app.pages.nodes import write_nodes_page
-from fedcore.arrays import Arrays, FloatArray
-from fedcore.data.forms import GraphPart, Split
+from fedcore import releases
+from fedcore.arrays import FloatArray, IntArray
+from fedcore.data.forms import Encoded, GraphPart, Split
 from fedcore.data.writing import write_table
-from fedcore.layers import adjacency_matrix
+from fedcore.errors import SettingsError
 from fedcore.measures import Measure
-from fedcore.nodes.classifier import build_network, predictor
-from fedcore.nodes.graph import Graph, View, local_view, with_structure
+from fedcore.nodes import scorer, stacking
+from fedcore.nodes.architecture import SCORE_SUMS
+from fedcore.nodes.blend import MOST_CLASSES, Blend, blended
+from fedcore.nodes.learners import GraphNetwork, Scorer, SelfTraining
 from fedcore.nodes.metrics import class_measures, fit_measures
-from fedcore.nodes.trainer import Trainer, label_targets
+from fedcore.nodes.nearby import label_bias
+from fedcore.nodes.trainer import label_targets
 from fedcore.pages.templates import sparing_results
 from fedcore.seeds import derive_seed
-from fedcore.weights import flat_weights, load_flat_weights
 
 # A site without validation nodes holds out one training node in this many, if it can spare two.
 HOLD_OUT = 5
+# The share of a self-trained model's loss that is for true labels; the rest is for pseudo-labels.
+LABELS_SHARE = 0.3
 
 
-class NodesJob:
-    """Trains the classifier on what the site knows of the graph."""
+async def classify(site: Site[GraphPart], federation: Federation) -> Outcome:
+    """Deliver a classifier of the site's nodes."""
+    local, edges, learned = LocalNodes(site, federation), federation.edges, federation.learned
+    await local.sum_features(edges)  # with neighbors=features-1hop or features-2hop
+    targets = local.label_targets()
+    if site.settings.is_blended:
+        local.weigh_columns(await federation.sum(releases.FEATURE_COUNTS, local.column_counts()))
+        await federation.fit(local.scorer())
+        await local.propagate(edges, site.settings.classifier.hops)  # one neighbor sum a hop
+        if local.chains:
+            terms = stacking.affinity_terms(local.chains)
+            learned["affinity"] = await federation.sum(releases.CLASS_AFFINITY, terms)
+        learned["label_bias"] = label_bias(local.hops[0], local.split, local.labels)
+        await federation.fit(local.blend(features := local.stacking_features(complete=False)))
+        targets = local.with_pseudo_labels(targets, blended(features, learned["blend"]))
+        await federation.fit(local.self_training(targets))
+    network = await federation.fit(local.network(targets))
+    if site.settings.is_blended:
+        await federation.fit(local.blend(local.stacking_features(complete=True)))
+    return Outcome(await deliver(site, local, edges.received), network.best_round)
 
-    def __init__(self, setup: Setup[GraphPart]) -> None:
-        data, settings, classes = setup.data, setup.settings, setup.schema.classes
-        self.setup = setup
-        self.own = len(data.node_ids)
+
+class LocalNodes(Pipeline):
+    """The pipeline of a site in training, which also has labels and makes the learners."""
+
+    def __init__(self, site: Site[GraphPart], federation: Federation) -> None:
+        data, settings, classes = site.data, site.settings, site.schema.classes
+        shape = settings.neighbors, settings.classifier.architecture()
+        super().__init__(data, site.schema, *shape, federation.learned, site.device)
+        self.settings = settings
+        self.sites = federation.request.federation["sites"]
         self.classes = len(classes)
-        self.adjacency = adjacency_matrix(data.edge_index, self.own + len(data.far_names))
-        self.features = with_structure(setup.features, self.adjacency)
+        self.seed_for: Callable[[str], int] = lambda use: derive_seed(settings.seed, site.name, use)
         # A class that only test nodes have is unknown to the schema. The last entry is for blanks.
         indices = [classes.index(name) if name in classes else -1 for name in data.labels.values]
         self.labels = np.array([*indices, -1])[data.labels.codes]
-        self.split = self._split_with_validation()
-        self.architecture = settings.classifier.architecture()
-        width = sum(part.shape[1] for part in self.features)
-        seed = derive_seed(settings.seed, "classifier")
-        self.network = build_network(width, self.classes, self.architecture, seed).to(setup.device)
+        self.split = self._split_with_validation(site)
+        self.trains = self.split == Split.TRAIN
 
-    def train(self, inbox: Inbox) -> Outbox:
-        """Evaluate the average that arrived, then take the local steps from it."""
-        evaluated = self.evaluate(inbox)
-        if not (examples := np.count_nonzero(self.split == Split.TRAIN)):
-            return evaluated
-        metrics = evaluated.metrics | {"loss": Measure(self.trainer.train().item(), int(examples))}
-        return Outbox(metrics, evaluated.counts, weights=flat_weights(self.network))
+    def label_targets(self) -> FloatArray:
+        return label_targets(self.labels, np.flatnonzero(self.trains), self.classes)
 
-    def evaluate(self, inbox: Inbox) -> Outbox:
-        counts = self._take(inbox)
-        return Outbox(self._measure(self._predict()), counts)
+    def with_pseudo_labels(self, targets: FloatArray, probabilities: FloatArray) -> FloatArray:
+        sharpened = np.square(probabilities)
+        guesses = sharpened / sharpened.sum(axis=1, keepdims=True)
+        guesses[self.trains] = 0
+        return LABELS_SHARE * targets + (1 - LABELS_SHARE) * guesses / max(guesses.sum(), 1)
 
-    def close(self, inbox: Inbox) -> Outbox:
-        """Save the model, and write the predictions that `trellis score` would make with it."""
-        setup = self.setup
-        self._take(inbox)
-        model = self._model()
-        probabilities = model.probabilities(setup.data, setup.features)
-        model.save(setup.folder / "model")
-        table = model.tabulate(setup.data, probabilities)
-        write_table(table, setup.folder / "predictions.csv")
-        if setup.settings.pages:
-            with sparing_results(setup.warn):
-                write_nodes_page(setup.folder, setup.name, setup.data, table)
-        tested = self.split == Split.TEST
-        by_class = class_measures(probabilities[tested], self.labels[tested])
-        return Outbox(self._measure(probabilities) | by_class)
+    def column_counts(self) -> IntArray:
+        if self.classes > MOST_CLASSES:
+            raise SettingsError(
+                f"The sites have {self.classes} classes, and the blend takes {MOST_CLASSES}. Merge "
+                "rare classes, or use classifier.blend=false with neighbors=none or feature sums."
+            )
+        return np.append(scorer.column_counts(self.features), self.own)
 
-    def state(self) -> Arrays:
-        return {"network": flat_weights(self.network)}
+    def weigh_columns(self, counts: FloatArray) -> None:
+        seed = derive_seed(self.settings.seed, "projection")
+        self.learned["rarity"] = scorer.rarity(counts[:-1], counts[-1], self.sites)
+        self.learned["projection"] = scorer.draw_projection(self.features.continuous.shape[1], seed)
 
-    def restore(self, state: Arrays) -> None:
-        load_flat_weights(self.network, state["network"])
+    def scorer(self) -> Scorer:
+        """Under score sums each model learns from one fold, and otherwise from one kind of row."""
+        self.learned["labels"] = np.where(self.trains, self.labels, -1)
+        self.learned["val_labels"] = np.where(self.split == Split.VAL, self.labels, -1)
+        sets = [(x[: self.own], self.trains) for x in self.rows]
+        if self.neighbors in SCORE_SUMS:
+            folds = self.learned["folds"] = scorer.deal_folds(self.trains, self.seed_for("folds"))
+            sets = [(self.rows[0], folds == fold) for fold in range(scorer.FOLDS)]
+        examples = [scorer.labelled(x, self.labels, members, self.classes) for x, members in sets]
+        return Scorer(examples, self.settings.classifier.scorer_steps)
 
-    @cached_property
-    def graph(self) -> Graph:
-        return Graph(self._view(), self.architecture.heads, self.setup.device)
+    def blend(self, features: FloatArray) -> Blend:
+        validates, guess = self.split == Split.VAL, stacking.first_guess(len(self.hops) - 1)
+        return Blend(features[validates], self.labels[validates], guess, self.learned.get("blend"))
 
-    @cached_property
-    def predictor(self) -> Callable[[], Tensor]:
-        return predictor(self.network, self.graph, self.own)
+    def self_training(self, targets: FloatArray) -> SelfTraining:
+        chosen, kept = scorer.self_training_sample(targets, self.trains, self.seed_for("student"))
+        rows = self.inputs(Encoded(*(block[chosen] for block in self.features)))
+        return SelfTraining(scorer.Examples(rows, kept))
 
-    @cached_property
-    def trainer(self) -> Trainer:
-        settings = self.setup.settings
+    def network(self, targets: FloatArray) -> GraphNetwork:
+        settings = self.settings
+        network = self.new_network(derive_seed(settings.seed, "classifier"))
         mu = settings.proximal_mu if settings.strategy == "fedprox" else 0
-        schedule = settings.classifier.schedule()
-        return Trainer(self.network, self.graph, self._targets(), schedule, mu)
+        plan = settings.classifier.schedule(), settings.rounds, mu
+        return GraphNetwork(network, self.graph, targets, self.labels, self.split, *plan)
 
-    def _take(self, inbox: Inbox) -> dict[str, int]:
-        """Use what has arrived, and return any counts that the log should show."""
-        if inbox.weights is not None:
-            load_flat_weights(self.network, inbox.weights)
-        return {}
-
-    def _view(self) -> View:
-        return local_view(self.features, self.adjacency)
-
-    def _targets(self) -> FloatArray:
-        return label_targets(self.labels, np.flatnonzero(self.split == Split.TRAIN), self.classes)
-
-    def _model(self) -> NodesModel:
-        setup = self.setup
-        return NodesModel(setup.schema, setup.settings.neighbors, self.architecture, self.network)
-
-    def _predict(self) -> FloatArray:
-        return self.predictor().numpy(force=True)
-
-    def _measure(self, probabilities: FloatArray) -> dict[str, Measure]:
-        metrics: dict[str, Measure] = {}
-        for split in (Split.VAL, Split.TEST):
-            chosen = self.split == split
-            metrics |= fit_measures(probabilities[chosen], self.labels[chosen], split.name.lower())
-        return metrics
-
-    def _split_with_validation(self) -> np.ndarray:
-        setup = self.setup
-        split = setup.data.split.copy()
+    def _split_with_validation(self, site: Site[GraphPart]) -> IntArray:
+        split = site.data.split.copy()
         members = np.flatnonzero(split == Split.TRAIN)
-        if not len(members) and setup.settings.strategy == "alone":
-            setup.warn("This site is alone and has no training labels, so it can only guess.")
+        if not len(members) and site.settings.strategy == "alone":
+            site.warn("This site is alone and has no training labels, so it can only guess.")
         if Split.VAL not in split and len(members) >= 2 * HOLD_OUT:
-            rng = np.random.default_rng(derive_seed(setup.settings.seed, setup.name, "hold out"))
+            rng = np.random.default_rng(self.seed_for("hold out"))
             split[rng.permutation(members)[::HOLD_OUT]] = Split.VAL
-            setup.warn(f"No node is marked val, so one training node in {HOLD_OUT} validates.")
+            site.warn(f"No node is marked val, so one training node in {HOLD_OUT} validates.")
         return split
+
+
+async def deliver(
+    site: Site[GraphPart], local: LocalNodes, received: list[csr_array]
+) -> dict[str, Measure]:
+    """Save the model, and write the predictions that `trellis score` would make with it."""
+    settings = site.settings
+    sums = hstack([csr_array((local.adjacency.shape[0], 0)), *received], "csr", np.float32)
+    hops = settings.classifier.hops if settings.is_blended else None
+    shape = settings.neighbors, local.architecture, hops
+    saved = SavedSums.of(site.data, sums)
+    model = NodesModel(site.schema, *shape, local.learned, saved, site.device)
+    probabilities = await model.predict(site.data, saved.replay(site.data))
+    model.save(site.folder / "model")
+    table = model.tabulate(site.data, probabilities)
+    write_table(table, site.folder / "predictions.csv")
+    if settings.pages:
+        with sparing_results(site.warn):
+            write_nodes_page(site.folder, site.name, site.data, table)
+    tested = local.split == Split.TEST
+    by_class = class_measures(probabilities[tested], local.labels[tested])
+    return fit_measures(probabilities, local.labels, local.split) | by_class

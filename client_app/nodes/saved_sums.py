@@ -1,6 +1,7 @@
 """What other sites added to a site's nodes, kept by name so that it can be used offline."""
 
 import json
+from collections.abc import Coroutine
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,8 +9,17 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from fedcore.arrays import Arrays, IntArray, TextArray, matrix_from_arrays, matrix_to_arrays
+from client_app.edges import Rows
+from fedcore.arrays import (
+    Arrays,
+    FloatArray,
+    IntArray,
+    TextArray,
+    matrix_from_arrays,
+    matrix_to_arrays,
+)
 from fedcore.data.forms import GraphPart
+from fedcore.releases import Release
 
 # Ids are another graph's if, of at least this many known nodes, under this share keep their edge.
 FEWEST_COMPARED, LEAST_KEPT = 20, 0.1
@@ -26,12 +36,18 @@ class SavedSums:
 
     @classmethod
     def of(cls, data: GraphPart, rows: csr_array) -> Self:
-        """Name `rows`, which are for the site's own nodes and perhaps for its far ends too."""
+        """Name `rows`, which are for the site's own nodes and perhaps for its halo too."""
         own, (sources, targets) = len(data.node_ids), data.edge_index
+        rows = rows if rows[own:].nnz else rows[:own]
         linked, first = np.unique(sources[sources < own], return_index=True)
         witnesses = np.full(own, "", object)
         witnesses[linked] = _names(data)[targets[first]]
         return cls(data.node_ids, data.far_names[: rows.shape[0] - own], rows, witnesses)
+
+    @classmethod
+    def empty(cls) -> Self:
+        nobody = np.empty(0, object)
+        return cls(nobody, nobody, csr_array((0, 0)), nobody)
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
@@ -59,13 +75,37 @@ class SavedSums:
     def emptied(self) -> Self:
         return type(self)(self.node_ids[:0], self.far_names[:0], self.rows[:0], self.witnesses[:0])
 
-    def rows_for(self, data: GraphPart) -> csr_array:
-        """Return a row for each own node and far end of `data`; an empty one if none was saved."""
+    def replay(self, data: GraphPart) -> "Replay":
+        """Give each own and halo node of `data` its saved row, or else an empty one."""
         far = pd.Index(self.far_names).get_indexer(data.far_names)
         found = np.concatenate([self.find(data), np.where(far < 0, far, far + len(self.node_ids))])
         known = np.flatnonzero(found >= 0)
         pick = (np.ones(len(known), np.float32), (known, found[known]))
-        return csr_array(pick, shape=(len(found), self.rows.shape[0])) @ self.rows
+        return Replay(csr_array(pick, shape=(len(found), self.rows.shape[0])) @ self.rows)
+
+
+@dataclass
+class Replay:
+    """Answers a model's neighbor sums with the saved ones, which lie side by side in `rows`."""
+
+    rows: csr_array
+
+    def audit(self, added: FloatArray) -> None:
+        """The run has done so."""
+
+    async def sum(self, release: Release, terms: Rows, relay: Release | None = None) -> csr_array:
+        received, self.rows = self.rows[:, : terms.shape[1]], self.rows[:, terms.shape[1] :]
+        return received
+
+
+def offline(work: Coroutine[None, None, FloatArray]) -> FloatArray:
+    """Run `work`, which never waits. `asyncio.run` would fail in a notebook's event loop."""
+    try:
+        work.send(None)
+    except StopIteration as end:
+        result: FloatArray = end.value
+        return result
+    raise RuntimeError("Offline work waited for other sites.")
 
 
 def _names(data: GraphPart) -> TextArray:

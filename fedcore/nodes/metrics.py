@@ -3,20 +3,24 @@
 import numpy as np
 
 from fedcore.arrays import BoolArray, FloatArray, IntArray
+from fedcore.data.forms import Split
 from fedcore.measures import Measure
 
+FIGURES = [(Split.VAL, "val_accuracy", "val_loss"), (Split.TEST, "accuracy", "test_loss")]
 
-def fit_measures(probabilities: FloatArray, labels: IntArray, split: str) -> dict[str, Measure]:
-    """Return the accuracy and the loss of Eq. 12 on the nodes of the split `val` or `test`."""
-    if not len(labels):
-        return {}
-    accuracy = np.mean(probabilities.argmax(axis=1) == labels)
-    of_label = np.where(labels < 0, 0, probabilities[np.arange(len(labels)), labels])
-    loss = -np.log(of_label + 1e-12).mean()
-    return {
-        "accuracy" if split == "test" else f"{split}_accuracy": _measure(accuracy, len(labels)),
-        f"{split}_loss": _measure(loss, len(labels)),
-    }
+
+def fit_measures(
+    probabilities: FloatArray, labels: IntArray, split: IntArray
+) -> dict[str, Measure]:
+    """Return the accuracy and the loss of Eq. 12 on the validation and on the test nodes."""
+    right = probabilities.argmax(axis=1) == labels
+    losses = -np.log(np.where(labels < 0, 0, probabilities[np.arange(len(labels)), labels]) + 1e-12)
+    measures = {}
+    for part, accuracy, loss in FIGURES:
+        if count := np.count_nonzero(chosen := split == part):
+            measures[accuracy] = _measure(right[chosen].mean(), count)
+            measures[loss] = _measure(losses[chosen].mean(), count)
+    return measures
 
 
 def class_measures(probabilities: FloatArray, labels: IntArray) -> dict[str, Measure]:

@@ -11,12 +11,12 @@ from fedcore.data.forms import Split
 from fedcore.nodes.blend import log_odds
 
 LABEL_HOPS = 6
-# Labels are slanted if a class's score tells the labelled nodes from the others with an AUC this
+# Labels are biased if a class's score tells the labelled nodes from the others with an AUC this
 # far from a half, and chance is this unlikely as the cause.
 LEAST_SHIFT, CHANCE = 0.1, 0.002
 
 
-def label_slant(scores: FloatArray, split: IntArray, labels: IntArray) -> FloatArray:
+def label_bias(scores: FloatArray, split: IntArray, labels: IntArray) -> FloatArray:
     """Return each class's share of the training labels, or zeros if those are a fair sample.
 
     A site that labels mostly its frauds has frauds near every node, and validation nodes cannot
@@ -30,37 +30,37 @@ def label_slant(scores: FloatArray, split: IntArray, labels: IntArray) -> FloatA
         return np.zeros(classes, np.float32)
     wins, p_values = mannwhitneyu(validating, others, method="asymptotic")
     shifts = np.abs(wins / len(validating) / len(others) - 0.5)
-    slanted = ((shifts > LEAST_SHIFT) & (p_values < CHANCE / classes)).any()
+    biased = ((shifts > LEAST_SHIFT) & (p_values < CHANCE / classes)).any()
     taught = np.bincount(labels[split == Split.TRAIN], minlength=classes)
-    return (slanted * taught / taught.sum()).astype(np.float32)
+    return (biased * taught / taught.sum()).astype(np.float32)
 
 
-def training_labels(adjacency: csr_array, labels: IntArray, slant: FloatArray) -> list[FloatArray]:
+def training_labels(adjacency: csr_array, labels: IntArray, bias: FloatArray) -> list[FloatArray]:
     """Return the training labels one hop away, and spread over all edges that the site knows."""
-    return _beyond_slant(_adjacent_and_spread, adjacency, labels, slant)
+    return _beyond_bias(_adjacent_and_spread, adjacency, labels, bias)
 
 
-def others_labels(adjacency: csr_array, labels: IntArray, slant: FloatArray) -> list[FloatArray]:
-    """Return the labels one and two hops away, the latter also by way of far ends.
+def others_labels(adjacency: csr_array, labels: IntArray, bias: FloatArray) -> list[FloatArray]:
+    """Return the labels one and two hops away, the latter also by way of halo nodes.
 
     A node's own label has no part in its row, so validation nodes stay held out.
     """
-    return _beyond_slant(_one_and_two_hops, adjacency, labels, slant)
+    return _beyond_bias(_one_and_two_hops, adjacency, labels, bias)
 
 
-def _beyond_slant(
+def _beyond_bias(
     count: Callable[[csr_array, FloatArray], list[FloatArray]],
     adjacency: csr_array,
     labels: IntArray,
-    slant: FloatArray,
+    bias: FloatArray,
 ) -> list[FloatArray]:
-    """Count the labels, less what any labelled node of a slanted site would have said."""
-    seeds = np.zeros((adjacency.shape[0], len(slant)), np.float32)
+    """Count the labels, less what any labelled node of a biased site would have said."""
+    seeds = np.zeros((adjacency.shape[0], len(bias)), np.float32)
     members = np.flatnonzero(labels >= 0)
     seeds[members, labels[members]] = 1
     pieces = count(adjacency, seeds)
-    if slant.any():
-        seeds[members] = slant
+    if bias.any():
+        seeds[members] = bias
         pieces = list(map(np.subtract, pieces, count(adjacency, seeds)))
     return [piece[: len(labels)] for piece in pieces]
 

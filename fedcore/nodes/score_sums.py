@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from fedcore.arrays import FloatArray, IntArray
 from fedcore.nodes.coarsening import coarsened
-from fedcore.nodes.scorer import FOLDS, NO_FOLD
+from fedcore.nodes.scorer import NO_FOLD
 
 # In a hop, a node's own scores count as much as those of this many neighbors.
 OWN_WEIGHT = 2
@@ -66,7 +66,3 @@ class Chains:
             self.around = sums
         totals = sums + OWN_WEIGHT * self.hops[-1]
         self.hops.append(totals / totals.sum(axis=2, keepdims=True))
-
-
-def row_width(classes: int) -> int:
-    return FOLDS * classes + 1

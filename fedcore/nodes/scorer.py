@@ -2,7 +2,7 @@
 
 Under score sums theirs are the scores that leave a site: training nodes are dealt into two folds,
 and one model learns from each. They ignore edges, so no label reaches a score through a neighbor.
-A further one, the student, learns from all labels and the blend's guesses. Its scores never leave.
+A further one is self-trained on all labels and the blend's pseudo-labels. Its scores never leave.
 """
 
 from typing import NamedTuple
@@ -21,8 +21,8 @@ RANDOM_UNITS = 64
 # Lower counts are withheld, or another site could look up whether a guessed rare value occurs.
 FEWEST_COUNTED = 3
 LOCAL_STEPS = 15
-STUDENT_STEPS = 25
-MOST_STUDENT_EXAMPLES = 8192
+SELF_TRAINING_STEPS = 25
+MOST_SELF_TRAINING_ROWS = 8192
 LEARNING_RATE = 12.0
 WEIGHT_DECAY = 1e-4
 MOMENTUM = 0.7
@@ -95,16 +95,16 @@ def labelled(rows: csr_array, labels: IntArray, members: BoolArray, classes: int
     return Examples(rows[members], one_hot / max(len(one_hot), 1))
 
 
-def student_sample(
+def self_training_sample(
     targets: FloatArray, trains: BoolArray, seed: int
 ) -> tuple[IntArray, FloatArray]:
-    """Return the nodes that the student learns from, and their targets.
+    """Return the nodes that self-training learns from, and their targets.
 
     A large site samples labelled and other nodes apart, so that few labels keep their share.
     """
     random, kept = np.random.default_rng(seed), np.zeros_like(targets)
     for kind in filter(np.any, (trains, ~trains)):
-        sample = random.permutation(np.flatnonzero(kind))[:MOST_STUDENT_EXAMPLES]
+        sample = random.permutation(np.flatnonzero(kind))[:MOST_SELF_TRAINING_ROWS]
         kept[sample] = targets[sample] * (np.count_nonzero(kind) / len(sample))
     chosen = np.flatnonzero(kept.any(axis=1))
     return chosen, kept[chosen] / kept[chosen].sum()

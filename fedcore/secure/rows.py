@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import csr_array
 
 from fedcore.arrays import FloatArray, IntArray
 from fedcore.secure.ckks import TERM_BYTES
@@ -120,9 +120,7 @@ def _pack_blocks(
         yield number, cut.packing.pack_sparse(positions[inside] - start, values[inside], length)
 
 
-def open_rows(
-    vault: Vault, route: Route, blob: bytes, layout: RowLayout, part: int, sparse: bool
-) -> FloatArray | csr_array:
+def open_rows(vault: Vault, route: Route, blob: bytes, layout: RowLayout, part: int) -> csr_array:
     """Return [wants, width]: the other sites' sums in this part, and zeros elsewhere."""
     cut = _Cut.of(route, layout)
     _, expected = cut.select(np.arange(len(route.want_rows)), part)
@@ -142,5 +140,4 @@ def open_rows(
         raise DamagedError("A neighbor sum holds rows that this site is not owed.")
     values = np.concatenate(steps) * np.float64(layout.step)
     shape = (int(route.sizes[0]), layout.width)
-    sums = coo_array((values, (route.want_rows[places], columns.astype(np.int32))), shape)
-    return sums.tocsr() if sparse else sums.toarray()
+    return csr_array((values, (route.want_rows[places], columns.astype(np.int32))), shape)

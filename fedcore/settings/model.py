@@ -102,6 +102,12 @@ class Settings(Section):
         return self
 
     @property
+    def is_blended(self) -> bool:
+        """Only score sums blend a GCN, which is otherwise the baseline that it is in the papers."""
+        network, blend = self.classifier.network, self.classifier.blend
+        return self.neighbors in ("scores", "labels") or (blend and network == "gfl-sar")
+
+    @property
     def data_root(self) -> Path:
         """The folder in which benchmarks are kept."""
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trellis"

@@ -5,8 +5,9 @@ import shutil
 import numpy as np
 import pytest
 
+from client_app.checkpoints import Checkpoints
 from client_app.handler import forget_sites
-from client_app.shelf import Shelf
+from client_app.nodes.model import NodesModel
 from fedcore.errors import RunError
 from fedcore.messages import Reply
 from fedcore.secure.keys import RunKey
@@ -19,11 +20,11 @@ def at(site, word, **when):
     """A fault that strikes one site once, at the first request with these fields."""
     struck = []
 
-    def fault(grid, index, request):
-        matches = all(getattr(request, name) == value for name, value in when.items())
+    def fault(grid, index, asked):
+        matches = all(getattr(asked, name) == value for name, value in when.items())
         if index == site and matches and not struck:
             struck.append(True)
-            return word(grid, request) if callable(word) else word
+            return word(grid, asked) if callable(word) else word
         return None
 
     return fault
@@ -45,16 +46,10 @@ def test_sites_are_handed_the_weighted_average(federate, counting_job):
     assert run.history[1]["received"] == pytest.approx(expected_average(run.history[0], run), 1e-4)
 
 
-@pytest.mark.parametrize("strategy", ["fedavg", "alone"])
-def test_the_best_average_is_delivered_and_not_the_last(federate, counting_job, strategy):
-    run = federate({"strategy": strategy, "rounds": 6})
-    assert run.summary["metrics"]["round_delivered"] == pytest.approx(2, abs=1e-3)
-
-
 def test_alone_sends_nothing_but_metrics(federate, counting_job):
     run = federate({"strategy": "alone"})
-    sent = {field for *_, reply in run.grid.answered for field in reply.model_fields_set}
-    assert sent <= {"site", "hello", "metrics", "counts", "parts"}
+    sent = {name for *_, reply in run.grid.answered for name in reply.releases()}
+    assert sent == run.summary["releases"].keys() == {"hello", "step", "metrics"}
     for metrics in run.history[-1]["by_site"].values():
         assert metrics["received"] == metrics["sent"]
 
@@ -66,10 +61,10 @@ def test_two_of_three_sites_start(federate, counting_job):
 
 
 def test_a_site_dies_in_a_round(federate, counting_job, logged):
-    def dies_for_two_rounds(grid, index, request):
-        if request.round == 4:
+    def dies_for_two_rounds(grid, index, asked):
+        if asked.round == 4:
             grid.offline.clear()
-        return "die" if (index, request.round) == (1, 2) else None
+        return "die" if (index, asked.round) == (1, 2) else None
 
     run = federate(FEDAVG | {"rounds": 6}, dies_for_two_rounds)
     gone = run.sites[1]
@@ -78,6 +73,7 @@ def test_a_site_dies_in_a_round(federate, counting_job, logged):
         assert handed["received"] == pytest.approx(expected_average(sent, run), 1e-4)
     assert f"No reply from {gone}" in logged.text
     assert f"{gone} is back" in logged.text
+    assert len({each["all_received"] for each in run.summary["metrics"]["by_site"].values()}) == 1
 
 
 def test_a_round_without_a_quorum_stops_the_run(federate, counting_job):
@@ -106,14 +102,13 @@ def test_a_late_reply_is_not_counted_and_its_site_rolls_back(federate, counting_
 def test_a_site_that_dies_in_a_neighbor_sum_stops_it(federate):
     seen = []
 
-    def dies_in_the_first_sum(grid, index, request):
-        seen.append(request)
-        sent_rows = any(reply.rows is not None for *_, reply in grid.answered)
-        return "die" if index == 2 and sent_rows else None
+    def dies_in_the_first_sum(grid, index, asked):
+        seen.append(asked)
+        return "die" if (index, asked.step) == (2, "class scores") else None
 
     with pytest.raises(RunError, match="needs 3 of 3 sites"):
         federate({"task": "nodes", "deadline": 2}, dies_in_the_first_sum)
-    assert all(request.mail.rows is None for request in seen)
+    assert not any("class scores" in r.totals for asked in seen for r in asked.request.results)
 
 
 def test_another_site_makes_the_key_if_the_first_dies(federate, counting_job, logged):
@@ -134,9 +129,9 @@ def test_a_site_with_a_nan_loss_is_left_out_and_named(federate, counting_job, lo
 
 
 def test_a_site_with_a_stale_key_is_refused_by_name(federate, counting_job, logged, tmp_path):
-    def swap_key(grid, request):
+    def swap_key(grid, asked):
         last = sorted((tmp_path / "run" / "sites").iterdir())[-1]
-        Shelf(last).put_bytes("run-key", RunKey.generate().to_bytes())
+        Checkpoints(last).put_bytes("run-key", RunKey.generate().to_bytes())
         return "restart"
 
     run = federate(FEDAVG, at(2, swap_key, round=2))
@@ -146,8 +141,9 @@ def test_a_site_with_a_stale_key_is_refused_by_name(federate, counting_job, logg
 
 
 def test_a_site_with_another_version_is_refused(federate):
-    def other_version(grid, request):
-        request.version = "0.0.1"
+    def other_version(grid, asked):
+        asked.request.version = "0.0.1"
+        return "restart"
 
     with pytest.raises(RunError, match=r"VersionError.*install the same release"):
         federate(fault=at(1, other_version, step="hello"))
@@ -157,7 +153,7 @@ class Crash(BaseException):
     pass
 
 
-def crash(grid, request):
+def crash(grid, asked):
     raise Crash
 
 
@@ -182,9 +178,9 @@ def test_a_run_that_crashes_in_every_exchange_equals_an_unbroken_one(federate, j
     unbroken = federate(JOBS[job], out="unbroken", nodes=4)
     crashed = set()
 
-    def crash_once_each(grid, index, request):
-        if index == 1 and request.step != "hello" and request.serial not in crashed:
-            crashed.add(request.serial)
+    def crash_once_each(grid, index, asked):
+        if index == 1 and asked.request.kind == "step" and asked.request.serial not in crashed:
+            crashed.add(asked.request.serial)
             raise Crash
 
     while True:
@@ -209,7 +205,12 @@ def test_encrypted_and_plain_runs_are_identical(federate, job):
 def test_a_sum_in_parts_equals_the_whole_and_bounds_each_message(federate):
     parts = federate(JOBS["parts"], out="parts")
     whole = federate(JOBS["parts"] | {"part-megabytes": 64}, out="whole")
-    sizes = [len(reply.rows) for *_, reply in parts.grid.answered if reply.rows]
+    sizes = [
+        len(t.content)
+        for *_, reply in parts.grid.answered
+        for n, t in reply.terms.items()
+        if "sums" in n
+    ]
     assert parts.summary["exchanges"] > whole.summary["exchanges"]
     assert max(sizes) < 1.2e5
     assert figures(parts) == figures(whole)
@@ -231,9 +232,9 @@ def test_two_runs_with_one_seed_have_different_keys(federate, counting_job):
 
 
 def test_seventy_sites_finish_and_the_coordinator_keeps_one_sum(federate, counting_job, tmp_path):
-    def count_sums(grid, request):
+    def count_sums(grid, asked):
         kept.append((tmp_path / "run/checkpoint.safetensors").stat().st_size)
-        kept.append(len(request.mail.average.total))
+        kept.append(len(asked.request.results[0].totals["network weights"].content))
 
     kept = []
     run = federate(FEDAVG | {"rounds": 2}, at(0, count_sums, round=2), nodes=70)
@@ -265,8 +266,8 @@ def test_a_reply_that_cannot_be_read_costs_only_that_site_its_round(
     pack = Reply.pack
 
     def garble(reply):
-        second_round = reply.site == "site-1" and "received" in reply.metrics
-        return b"\xc1" if second_round and reply.metrics["goodness"].value == -1 else pack(reply)
+        second_round = reply.site == "site-1" and reply.step and reply.step.round == 2
+        return b"\xc1" if second_round else pack(reply)
 
     monkeypatch.setattr(Reply, "pack", garble)
     run = federate(FEDAVG | {"rounds": 3})
@@ -276,7 +277,38 @@ def test_a_reply_that_cannot_be_read_costs_only_that_site_its_round(
 
 @pytest.mark.parametrize("keys", [{}, {"strategy": "alone", "neighbors": "none"}])
 def test_a_site_that_misses_the_first_round_of_nodes_still_gets_its_model(federate, keys):
-    """That round brings the student's last average, which must not pass for the network's."""
     run = federate({"task": "nodes", "deadline": 2} | keys, at(1, "late", round=1), nodes=4)
     assert [row["sites"] for row in run.history] == [3, 4, 4, 4]
     assert len(run.tables) == 4
+
+
+def test_a_site_that_misses_steps_of_any_learner_ends_with_the_same_model(federate):
+    missed = set()
+
+    def miss_one_step_of_each(grid, index, asked):
+        if index == 1 and asked.step in {"scorer", "blend", "self-training", "network"} - missed:
+            missed.add(asked.step)
+            return "die"
+        grid.offline.clear()
+        return None
+
+    run = federate({"task": "nodes", "deadline": 5}, miss_one_step_of_each)
+    first, second = (NodesModel.load(run.folder.path / f"sites/site-{n}/model") for n in (0, 1))
+    assert len(missed) == 4
+    for name in first.learned.keys() - {"labels", "val_labels", "folds", "label_bias"}:
+        np.testing.assert_array_equal(first.learned[name], second.learned[name], name)
+
+
+def test_motifs_are_withheld_if_fewer_added_than_their_noise_was_sized_for(federate):
+    def three_die(grid, index, asked):
+        if asked.round == 3:
+            grid.offline.clear()
+        return "die" if asked.round == 2 and index < 3 else None
+
+    run = federate(FEDAVG | {"quorum": 0.3, "deadline": 5}, three_die, nodes=5)
+    handed = {
+        asked.round: set(asked.request.results[-1].totals)
+        for index, asked, _ in run.grid.answered
+        if index == 4 and asked.round
+    }
+    assert (handed[2], handed[3]) == ({"autoencoder", "motifs"}, {"autoencoder"})

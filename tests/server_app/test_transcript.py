@@ -12,14 +12,15 @@ import safetensors.numpy
 
 import trellis
 from fedcore.errors import TrellisError, WrongKeyError
-from fedcore.messages import Boundary, Opening, Reply
+from fedcore.messages import Reply, Step, Term
 from fedcore.records import from_record
+from fedcore.releases import catalogue
 from fedcore.secure.keys import RunKey, SiteKey
 from fedcore.secure.routing import routes_from_arrays
 from fedcore.secure.sums import Vault
 from fedcore.secure.wire import Sealed, split_frames
 from fedcore.settings import Settings
-from server_app.opening import settle
+from server_app.exchange import Exchange
 from server_app.state import Member, RunState
 from trellis.local import LocalGrid
 
@@ -27,25 +28,26 @@ SITES = ["north", "south", "west"]
 # Every id, column name, category and class in the folders starts with this.
 MARK = "hush"
 
-# The table in docs/privacy.md, as the fields of messages. Any other field is a leak.
+# The fields of messages that the coordinator may read, and those that it may not.
 READABLE = {
-    "request": r"version|run|settings|step|position|round|part|serial|after|fingerprint"
-    r"|schema_peers|group_size|share|wants_embedding|select_by|deliver_best|federation\.\w+"
-    r"|mail\.average\.(shares|terms)",
-    "reply": r"site|parts|hello\.(partitions|counts\.\w+)|new_key\.fingerprint"
-    r"|agreed\.(fingerprint|width)|metrics\.\w+|counts\.[^.]+|embedding",
+    "request": r"version|run|settings|kind|serial|after|fingerprint|group|federation\.\w+"
+    r"|results\.(number|totals\.[^.]+\.(shape|step|terms|shares))",
+    "reply": r"site|hello\.(partitions|counts\.\w+)|run_key\.fingerprint|schema_id|embedding"
+    r"|step\.\w+|terms\.[^.]+\.(shape|step)|metrics\.\w+|counts\.[^.]+",
 }
 OPAQUE = {
-    "public_key": r"request\.mail\.public_keys\.\w+|reply\.hello\.public_key",
-    "wrapped_key": r"request\.mail\.key|reply\.new_key\.wrapped\.\w+",
-    "note": r"request\.mail\.outlines\.\w+|reply\.outline",
-    "pseudonyms": r"reply\.boundary\.(gives|wants)",
-    "route": r"request\.mail\.route",
-    "sum": r"request\.mail\.(scale|total|rows|average\.total)|reply\.(scale|weights|addend)",
-    "routed_sums": r"reply\.rows",
+    "public_key": r"request\.public_keys\.\w+|reply\.hello\.public_key",
+    "wrapped_key": r"request\.wrapped_key|reply\.run_key\.wrapped\.\w+",
+    "note": r"reply\.terms\.outline\.content",
+    "notes": r"request\.results\.totals\.outline\.content",
+    "pseudonyms": r"reply\.terms\.boundary\.content",
+    "route": r"request\.results\.totals\.boundary\.content",
+    "routed_sums": r"reply\.terms\.class scores\.content",
+    "sum": r"(request\.results\.totals|reply\.terms)\.[^.]+\.content",
 }
+WEIGHTS = {"anomaly": "autoencoder", "nodes": "network weights"}
 SHORT = {"rounds": 2, "classifier.scorer-steps": 1, "classifier.hops": 1}
-LONGEST_LIST = {"reply.embedding": 512}  # any other list is a metric and its weight
+LONGEST_LIST = {"reply.embedding": 512}  # any other is a shape, a group, or a metric
 
 
 def features(random, count):
@@ -85,10 +87,14 @@ class Transcript:
     run_keys: list[RunKey] = field(default_factory=list)
     site_keys: list[SiteKey] = field(default_factory=list)
     numbers: list[float] = field(default_factory=list)
+    summary: dict = field(default_factory=dict)
     far_ends: set[str] = field(default_factory=set)
 
     def fields(self):
         def flatten(path, value):
+            if path == "request.results" and isinstance(value, list):
+                yield from (found for result in value for found in flatten(path, result))
+                return
             if not isinstance(value, dict):
                 yield path, value
                 return
@@ -125,7 +131,8 @@ def record(folder, task, settings):
         patch.setattr(RunKey, "generate", keeping(RunKey.generate, transcript.run_keys))
         patch.setattr(SiteKey, "generate", keeping(SiteKey.generate, transcript.site_keys))
         sites = [folder / site for site in SITES]
-        trellis.run(sites=sites, out=folder / "run", settings={"pages": False} | settings)
+        keys = {"pages": False} | settings
+        transcript.summary = trellis.run(sites=sites, out=folder / "run", settings=keys).summary
     return transcript
 
 
@@ -157,7 +164,7 @@ class Auditor:
             kinds = [kind for kind, pattern in OPAQUE.items() if re.fullmatch(pattern, path)]
             return bool(kinds) and getattr(self, kinds[0])(value)
         direction, name = path.split(".", 1)
-        short = not isinstance(value, list) or len(value) <= LONGEST_LIST.get(path, 2)
+        short = not isinstance(value, list) or len(value) <= LONGEST_LIST.get(path, 3)
         return short and bool(re.fullmatch(READABLE[direction], name))
 
     def public_key(self, content):
@@ -172,11 +179,14 @@ class Auditor:
             self.stranger.key.open_note, content
         )
 
+    def notes(self, content):
+        return all(map(self.note, msgpack.unpackb(content).values()))
+
     def pseudonyms(self, content):
         """They are those of boundary nodes, in an order that says nothing of ids or rows."""
-        sent = np.frombuffer(content, np.uint64).tolist()
+        sides = [np.frombuffer(side, np.uint64).tolist() for side in msgpack.unpackb(content)]
         boundary = self.key.pseudonyms(np.array([*self.transcript.far_ends], object))
-        return set(sent) <= set(boundary.tolist()) and sent == sorted(sent)
+        return all(set(sent) <= set(boundary.tolist()) and sent == sorted(sent) for sent in sides)
 
     def route(self, content):
         arrays = safetensors.numpy.load(content)
@@ -202,12 +212,13 @@ def opens(opener, *arguments):
     return True
 
 
-@pytest.mark.parametrize(
-    ("task", "particular"), [("anomaly", "reply.embedding"), ("nodes", "reply.rows")]
-)
-def test_a_default_run_sends_only_what_the_table_lists(tmp_path, task, particular):
+@pytest.mark.parametrize("task", ["anomaly", "nodes"])
+def test_a_default_run_sends_only_what_the_catalogue_lists(tmp_path, task):
     transcript = record(tmp_path, task, {})
-    assert {"reply.weights", "reply.scale", particular} <= dict(transcript.fields()).keys()
+    replies = [Reply.unpack(packed) for kind, packed in transcript.messages if kind == "reply"]
+    sent = set().union(*(reply.releases() for reply in replies))
+    assert sent == transcript.summary["releases"].keys()
+    assert sent == catalogue(Settings(task=task)).keys() - {"failure"}
     assert Auditor(transcript).leaks() == set()
     assert not any(path.name.endswith("key.safetensors") for path in tmp_path.rglob("*"))
 
@@ -215,15 +226,18 @@ def test_a_default_run_sends_only_what_the_table_lists(tmp_path, task, particula
 @pytest.mark.parametrize("task", ["anomaly", "nodes"])
 def test_the_audit_fails_without_encryption(tmp_path, task):
     leaks = Auditor(record(tmp_path, task, SHORT | {"encrypt": False})).leaks()
-    assert {"reply.weights", "reply.scale", "request.mail.average.total"} <= leaks
-    assert ("reply.rows" in leaks) == (task == "nodes")
-    assert not {"text", "run key", "reply.outline"} & leaks
+    for name in (WEIGHTS[task], "moments"):
+        assert {f"reply.terms.{name}.content", f"request.results.totals.{name}.content"} <= leaks
+    assert ("reply.terms.class scores.content" in leaks) == (task == "nodes")
+    assert not {"text", "run key", "reply.terms.outline.content"} & leaks
 
 
 def test_the_audit_finds_column_names_in_an_unsealed_outline(tmp_path, monkeypatch):
     for method in ("seal_note", "open_note"):
         monkeypatch.setattr(RunKey, method, lambda _, note: note)
-    assert {"text", "reply.outline"} <= Auditor(record(tmp_path, "nodes", SHORT)).leaks()
+    assert {"text", "reply.terms.outline.content"} <= Auditor(
+        record(tmp_path, "nodes", SHORT)
+    ).leaks()
 
 
 def test_a_route_does_not_say_which_site_a_destination_is():
@@ -231,11 +245,14 @@ def test_a_route_does_not_say_which_site_a_destination_is():
     names = [f"site-{number:02}" for number in range(20)]
 
     def own_number():
-        members = {name: Member(counts={}, public_key=b"") for name in names}
-        state = RunState(run="run", settings="", members=members)
-        reply = Reply(outline=b"", boundary=Boundary(gives=everyone, wants=everyone))
-        settle(Opening.OUTLINE, dict.fromkeys(names, reply), state, Settings(task="nodes"))
-        (route,) = routes_from_arrays(safetensors.numpy.load(state.mail_for(names[0]).route))
+        state = RunState(run="run", settings="", members={n: Member(counts={}) for n in names})
+        exchange = Exchange(state, catalogue(Settings(task="nodes")), [names], embed=False)
+        for name in names:
+            terms = {"boundary": Term(content=msgpack.packb([everyone, everyone]))}
+            exchange.add(name, Reply(step=Step(number=1, name="open", kind="once"), terms=terms))
+        exchange.post_totals(1)
+        (result,) = state.results_for(names[0])
+        (route,) = routes_from_arrays(safetensors.numpy.load(result.totals["boundary"].content))
         return np.diff(route.starts).argmin()
 
     assert len({own_number() for _ in range(8)}) > 1
@@ -243,7 +260,7 @@ def test_a_route_does_not_say_which_site_a_destination_is():
 
 def test_two_runs_with_one_seed_have_different_keys(tmp_path):
     first, second = (record(tmp_path / name, "nodes", SHORT) for name in "ab")
-    weights = dict(first.fields())["reply.weights"]
+    weights = dict(first.fields())["reply.terms.network weights.content"]
     assert first.run_keys[0].ckks_secret != second.run_keys[0].ckks_secret
     with pytest.raises(WrongKeyError):
         Vault(second.run_keys[0], encrypt=True).open(weights)

@@ -14,9 +14,8 @@ import pandas as pd
 
 import trellis
 from client_app.source import read_source
-from fedcore.messages import Request
-from fedcore.records import from_record
 from fedcore.settings import resolve
+from server_app.roster import read_reply
 from trellis.local import LocalGrid, node_configs, run_locally
 
 SITES = ["a", "b", "c"]
@@ -25,9 +24,10 @@ KEYS = {"rounds": 4, "pages": False, "site-names": SITES, "network.hidden": 4}
 
 class StoppingGrid(LocalGrid):
     def deliver(self, message):
-        if Request.unpack(from_record(message.content)).round == 3:
+        step = read_reply(reply := super().deliver(message)).step
+        if step and step.round == 3:
             raise KeyboardInterrupt
-        return super().deliver(message)
+        return reply
 
 
 def rings(random, site):

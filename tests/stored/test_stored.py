@@ -31,13 +31,21 @@ def test_a_stored_model_gives_the_table_that_it_gave(stored):
     pd.testing.assert_frame_equal(table, expected, check_dtype=False, atol=0.011)
 
 
-def test_a_stopped_run_resumes_to_the_end(stored):
+def contents(folder):
+    kinds = {".safetensors", ".json", ".jsonl"}
+    return {path.read_bytes() for path in folder.rglob("*") if path.suffix in kinds}
+
+
+def test_a_stopped_run_resumes_to_the_end(stored, logged):
+    old_files = contents(stored / "stopped")
     before = (stored / "stopped/metrics.jsonl").read_text()
     sites = {folder.name: folder for folder in (stored / "data").iterdir()}
     result = trellis.run(sites=sites, out=stored / "stopped", resume=True)
     assert (result.folder / "metrics.jsonl").read_text().startswith(before)
     assert [row["round"] for row in result.history] == [1, 2, 3, 4]
     assert all(result.model_dir(name).is_dir() for name in sites)
+    assert old_files <= contents(result.folder)
+    assert "so all are redone" in logged.text
     # A later release may train the remaining rounds in its own way, but not to another end.
     table = trellis.load_model(result.model_dir("a"), "cpu").score(sites["a"])
     unbroken = pd.read_csv(stored / "scored.csv", dtype=TEXTS)
@@ -45,6 +53,14 @@ def test_a_stopped_run_resumes_to_the_end(stored):
     assert table.set_index(key)[figure].corr(unbroken.set_index(key)[figure]) > 0.95
 
 
-def test_a_finished_run_is_still_reported(stored):
-    write_report(stored / "finished")
-    assert "<svg" in (stored / "finished/report.html").read_text()
+def test_resuming_a_finished_run_changes_nothing(stored):
+    before = contents(stored / "finished")
+    sites = {folder.name: folder for folder in (stored / "data").iterdir()}
+    trellis.run(sites=sites, out=stored / "finished", resume=True)
+    assert contents(stored / "finished") == before
+
+
+@pytest.mark.parametrize("run", ["finished", "stopped"])
+def test_a_run_is_still_reported(stored, run):
+    write_report(stored / run)
+    assert "<svg" in (stored / run / "report.html").read_text()

@@ -75,9 +75,7 @@ def test_a_run_never_overwrites_another(labs, tmp_path):
 def test_resuming_on_changed_data_stops_until_it_is_put_back(labs, tmp_path, monkeypatch):
     out, edges = tmp_path / "run", labs[0] / "edges.csv"
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(
-            "client_app.anomaly.job.AnomalyJob.close", Mock(side_effect=KeyboardInterrupt)
-        )
+        patch.setattr("client_app.anomaly.job.deliver", Mock(side_effect=KeyboardInterrupt))
         trellis.run(sites=labs, settings=QUICK, out=out)
     before = edges.read_text()
     edges.write_text(before + "0,0,2\n")

@@ -153,7 +153,7 @@ def test_a_site_with_other_columns_keeps_to_its_own_graphs(run, trees):
 
 @pytest.mark.parametrize(("graphs", "sites"), [(33, "abc"), (60, "ab")])
 def test_a_small_group_sends_nothing_of_its_views(run, trees, monkeypatch, graphs, sites):
-    monkeypatch.setattr("client_app.anomaly.job.motif_round", lambda *_: pytest.fail("trained"))
+    monkeypatch.setattr("fedcore.anomaly.motifs.motif_round", lambda *_: pytest.fail("trained"))
     done = run({name: trees(graphs, ord(name)) for name in sites})
     assert "z_motifs" not in done.tables["a"]
 
@@ -211,3 +211,13 @@ def test_graphs_that_another_site_knows_are_less_unusual(run, trees, keys, colum
     table = run(sites, rounds=8, **keys).tables["a"]
     strengths = table[column][[str(graph) for graph in range(16)]].to_numpy()
     assert roc_auc_score(np.arange(16) >= 8, strengths) > 0.9
+
+
+@pytest.mark.parametrize("profile", ["local", "shared"])
+def test_without_its_evidence_the_network_is_neither_trained_nor_sent(run, monkeypatch, profile):
+    monkeypatch.setattr("fedcore.anomaly.trainer.Trainer.train", lambda *_: pytest.fail("trained"))
+    done = run(**{"detector.evidence": "profile", "profile": profile, "sites": 2, "pages": True})
+    sent = done.result.summary["releases"].keys()
+    assert not sent & {"autoencoder", "motifs"}
+    assert ("embedding" in sent) == ("profile" in sent) == (profile == "shared")
+    assert done.metrics["auc"] > 0.7

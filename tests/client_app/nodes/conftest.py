@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from client_app.post import SealedPost
+from client_app.edges import CrossEdges
 from client_app.source import Source
 from fedcore.settings import resolve
 from trellis.local import LocalGrid, node_configs, run_locally
@@ -27,22 +27,17 @@ QUICK = {
 def federate(tmp_path, monkeypatch):
     """Run on these parts of a graph. `sent` and `received` hold each neighbor sum, by site."""
     numbers = count()
-    send, receive = SealedPost.send, SealedPost.receive
+    neighbor_sum = CrossEdges.sum
 
     def federate(parts, keys=(), grid=LocalGrid):
         out, sent, received = tmp_path / f"run-{next(numbers)}", [], []
 
-        def record_sent(post, outbox, request):
-            sent.extend([outbox.neighbors] if outbox.neighbors else [])
-            return send(post, outbox, request)
+        async def record(edges, release, terms, relay=None):
+            sent.append(terms)
+            received.append(await neighbor_sum(edges, release, terms, relay))
+            return received[-1]
 
-        def record_received(post, request):
-            inbox = receive(post, request)
-            received.extend([] if inbox.neighbors is None else [inbox.neighbors])
-            return inbox
-
-        monkeypatch.setattr(SealedPost, "send", record_sent)
-        monkeypatch.setattr(SealedPost, "receive", record_received)
+        monkeypatch.setattr(CrossEdges, "sum", record)
         sites = len(parts)
         sources = [Source(f"site-{index}", part) for index, part in enumerate(parts)]
         settings = resolve(QUICK | {"out": str(out)} | dict(keys))

@@ -15,7 +15,7 @@ from fedcore.data.node_benchmarks import load_graph
 from fedcore.data.nodes_example import generate_graph
 from fedcore.data.partition import WholeGraph, cut_out, deal, random_split, simple_adjacency
 from fedcore.errors import TrellisError
-from fedcore.nodes.scorer import MOST_STUDENT_EXAMPLES, student_sample
+from fedcore.nodes.scorer import MOST_SELF_TRAINING_ROWS, self_training_sample
 from trellis.local import LocalGrid
 
 MODES = ["scores", "none", "labels", "features-1hop", "features-2hop"]
@@ -68,20 +68,20 @@ def test_where_neighbors_differ_the_default_is_no_worse_than_without_edges(feder
     assert min(accuracy(alike=0.05), accuracy(alike=0.25)) > accuracy(edges=0) - 0.01
 
 
-def test_the_student_gains_from_nodes_without_labels(federate, monkeypatch):
-    """Each site has more nodes than the student takes."""
-    monkeypatch.setattr("fedcore.nodes.scorer.MOST_STUDENT_EXAMPLES", 350)
+def test_self_training_gains_from_nodes_without_labels(federate, monkeypatch):
+    """Each site has more nodes than it takes."""
+    monkeypatch.setattr("fedcore.nodes.scorer.MOST_SELF_TRAINING_ROWS", 350)
     parts = split_up(generate_graph(100, edges=0))
     taught = federate(parts).metrics["test_loss"]
-    monkeypatch.setattr("fedcore.nodes.scorer.STUDENT_STEPS", 0)
+    monkeypatch.setattr("fedcore.nodes.scorer.SELF_TRAINING_STEPS", 0)
     assert taught < federate(parts).metrics["test_loss"] - 0.03
 
 
-def test_the_student_keeps_a_large_site_s_few_labels_and_their_share():
+def test_self_training_keeps_a_large_site_s_few_labels_and_their_share():
     trains = np.arange(100_000) % 5000 == 0
     targets = np.where(trains, 0.3 / trains.sum(), 0.7 / (~trains).sum())[:, None]
-    chosen, kept = student_sample(targets, trains, seed=0)
-    assert len(chosen) == MOST_STUDENT_EXAMPLES + trains.sum()
+    chosen, kept = self_training_sample(targets, trains, seed=0)
+    assert len(chosen) == MOST_SELF_TRAINING_ROWS + trains.sum()
     assert kept[trains[chosen]].sum() == pytest.approx(0.3)
 
 
@@ -92,7 +92,7 @@ def test_the_most_private_modes_are_blended_unless_told_not_to(federate, keys):
     )
     assert blend.metrics["accuracy"] > bare.metrics["accuracy"] + 0.05
     assert not any(blend.sent)
-    assert not NodesModel.load(bare.models[0]).learned
+    assert not NodesModel.load(bare.models[0]).hops
 
 
 def test_a_site_that_is_alone_with_few_labels_or_none_to_train_on_gets_predictions(federate):
@@ -112,13 +112,10 @@ def test_two_hop_sums_are_the_centralized_ones(federate, signed_reals):
     parts = split_up(replace(WHOLE, indicators=x))
     run = federate(parts, {"neighbors": "features-2hop", "rounds": 1, "encrypt": True})
     expected = ((WHOLE.adjacency + eye_array(480)) @ x).toarray()
-    for part, (sent, _), (received, relayed) in zip(parts, run.sent, run.received, strict=True):
+    for part, (sent,), (received,) in zip(parts, run.sent, run.received, strict=True):
         known = np.concatenate([part.node_ids, part.far_names]).astype(int)
-        totals = relayed.toarray()[:, :-2]
-        own = len(part.node_ids)
-        totals[:own] = (sent.values + received).toarray()[:own, :-2]
+        totals = (sent + received).toarray()[:, :-2]
         np.testing.assert_allclose(totals, expected[known], atol=2e-3 if signed_reals else 0)
-        assert (sent.signed, sent.step == 1) == (signed_reals, not signed_reals)
 
 
 @pytest.mark.parametrize("neighbors", ["scores", "features-2hop"])
@@ -168,7 +165,7 @@ def test_one_sided_edges_and_unowned_far_ends_are_counted_and_skew_nothing(feder
     run = federate([replace(first, edge_index=first.edge_index[:, kept]), second], keys)
     assert run.summary["counts"] == {
         "cross-site edges that only one side lists": np.count_nonzero(~kept) // 2,
-        "edges to far ends that no site owns or lists an edge for": 0,
+        "edges to nodes that no site owns or lists an edge for": 0,
     }
 
 
@@ -234,15 +231,15 @@ def test_a_site_that_labels_one_class_does_not_give_it_to_all_its_nodes(federate
         run = federate([cut_out(whole, np.flatnonzero(owners == site), split) for site in range(4)])
         said = pd.concat(run.tables).astype(int).set_index("node").sort_index().prediction
         assert (said == owners)[split == Split.TEST].mean() < 0.5
-        slanted = [NodesModel.load(folder).learned["slant"].any() for folder in run.models]
-        assert slanted == [owners is not at_random] * 4
+        biased = [NodesModel.load(folder).learned["label_bias"].any() for folder in run.models]
+        assert biased == [owners is not at_random] * 4
 
 
 def test_more_classes_than_the_blend_takes_are_refused(federate):
     parts = split_up(replace(WHOLE, labels=np.arange(480) % 300))
     # A class that only test nodes have does not count.
     trained = [replace(part, split=np.full_like(part.split, Split.TRAIN)) for part in parts]
-    with pytest.raises(TrellisError, match=r"count_columns(.|\n)*SettingsError"):
+    with pytest.raises(TrellisError, match=r"SettingsError"):
         federate(trained)
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from client_app.nodes.blend_job import BlendJob
 from fedcore.data.forms import Categories, Encoded, Split
 from fedcore.data.nodes_example import generate_graph
 from fedcore.data.partition import deal, random_split
+from fedcore.nodes.blend import Blend
 from fedcore.nodes.nearby import others_labels
 from fedcore.nodes.score_sums import Chains
 from fedcore.nodes.scorer import FOLDS, column_counts
@@ -55,7 +55,7 @@ def test_sums_show_training_labels_no_better_than_other_nodes_labels(federate, n
     run = federate(parts, {"neighbors": neighbors, "rounds": 1})
     for hop in range(3):
         found = [
-            solve_for_far_ends(whole, part, received[hop], slice(-1))
+            solve_for_far_ends(whole, part, received[hop].toarray(), slice(-1))
             for part, received in zip(parts, run.received, strict=True)
         ]
         nodes, rows = map(np.concatenate, zip(*found, strict=True))
@@ -121,13 +121,15 @@ def test_validation_accuracy_is_held_out_though_validation_labels_are_evidence(f
 def test_without_neighbor_sums_edges_to_other_sites_change_nothing_that_is_sent(
     federate, monkeypatch
 ):
-    fit, sent = BlendJob.fit_blend, []
-    monkeypatch.setattr(BlendJob, "fit_blend", lambda *both: sent.append(fit(*both)) or sent[-1])
+    fit, sent = Blend.step, []
+    monkeypatch.setattr(Blend, "step", lambda *both: sent.append(fit(*both)) or sent[-1])
     parts = split_up(generate_graph(0, nodes=300, edges=900), 2)
     inner = [part.edge_index[:, (part.edge_index < len(part.node_ids)).all(0)] for part in parts]
     cut = [replace(part, edge_index=edges) for part, edges in zip(parts, inner, strict=True)]
     first, second = (federate(each, GFL_SAR | {"neighbors": "none"}) for each in (parts, cut))
-    np.testing.assert_array_equal(*np.split(np.stack([each.addend.values for each in sent]), 2))
+    np.testing.assert_array_equal(
+        *np.split(np.stack([term for each in sent for term in each.terms.values()]), 2)
+    )
     assert all(a.equals(b) for a, b in zip(first.tables, second.tables, strict=True))
 
 

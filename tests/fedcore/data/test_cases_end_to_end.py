@@ -159,7 +159,7 @@ def test_a_site_that_lacks_a_class_labels_or_cross_edges_gets_predictions(banks,
 def test_one_sided_edges_and_unowned_ends_are_counted_in_the_log(banks):
     log = (banks.folder / "run.log").read_text()
     assert "1 cross-site edges that only one side lists" in log
-    assert "2 edges to far ends that no site owns" in log
+    assert "2 edges to nodes that no site owns" in log
 
 
 def test_a_rare_class_gets_its_own_recall_and_average_precision(banks):

@@ -4,8 +4,6 @@ import urllib.error
 
 import numpy as np
 import pytest
-from scipy.optimize import minimize
-from scipy.special import log_softmax
 from sklearn.metrics import average_precision_score
 
 from fedcore.data import node_benchmarks
@@ -13,10 +11,7 @@ from fedcore.data.forms import Split
 from fedcore.data.nodes_example import generate_graph
 from fedcore.data.partition import deal, dirichlet_partition
 from fedcore.errors import DataError, SettingsError
-from fedcore.nodes.blend import PULL, Blend
 from fedcore.nodes.metrics import average_precision
-from fedcore.settings import resolve
-from server_app.phases.nodes import steps
 
 
 def test_a_site_holds_its_own_nodes_and_exactly_the_edges_that_touch_them():
@@ -69,30 +64,8 @@ def test_names_match_loosely_and_an_unknown_one_is_refused():
         node_benchmarks.check_sites("MUTAG", 3)
 
 
-@pytest.mark.parametrize("classes", [2, 30])
-def test_the_blend_of_two_sites_is_the_centralized_optimum(classes):
-    rng = np.random.default_rng(0)
-    labels, guess = rng.integers(classes, size=400), np.ones(3)
-    evidence = rng.normal(size=(400, classes, 3))
-    evidence[np.arange(400), labels] += [2, -1, 0]
-    blend = Blend(guess, classes)
-    for _ in range(8):
-        blend.improve(sum(blend.terms(evidence[s], labels[s]) for s in np.s_[:150, 150:]))
-
-    def loss(weights):
-        logs = log_softmax(evidence @ weights[:3] + weights[3:], axis=1)
-        return PULL / 2 * np.square(weights - blend.guess).sum() - logs[range(400), labels].sum()
-
-    np.testing.assert_allclose(blend.weights, minimize(loss, blend.guess).x, atol=1e-2)
-
-
 @pytest.mark.parametrize("seed", range(5))
 def test_average_precision_is_that_of_scikit_learn_even_with_ties(seed):
     rng = np.random.default_rng(seed)
     truly, scores = rng.random(200) < 0.1, rng.random(200).round(1)
     assert average_precision(truly, scores) == pytest.approx(average_precision_score(truly, scores))
-
-
-@pytest.mark.parametrize("neighbors", ["scores", "none", "features-2hop"])
-def test_a_default_plan_has_at_most_40_steps(neighbors):
-    assert len(steps(resolve({"task": "nodes", "neighbors": neighbors}))) <= 40

@@ -51,7 +51,7 @@ def test_a_site_can_decrypt_the_rows_it_is_owed_and_nothing_else(vault, routes):
     _, received = exchange(vault, routes, ROWS, COUNTS, dict.fromkeys(routes, 100))
     owed = {"a": [[60, 80], [0, 0]], "b": [[1, 2], [70, 80]], "c": [[33, 44]]}
     for site, blob in received.items():
-        assert open_rows(vault, routes[site], blob, COUNTS, 0, False).tolist() == owed[site]
+        assert open_rows(vault, routes[site], blob, COUNTS, 0).toarray().tolist() == owed[site]
         assert set(vault.open(blob)) - {0} == set(np.ravel(owed[site])) - {0}
 
 
@@ -98,8 +98,8 @@ def test_routed_sums_match_a_centralized_product(
             part_bytes + 1.01 * sites * TERM_BYTES
         )
         for site, blob in received.items():
-            opened = open_rows(vault, routes[site], blob, layout, part, sparse)
-            sums[site] += opened.toarray() if sparse else opened
+            opened = open_rows(vault, routes[site], blob, layout, part)
+            sums[site] += opened.toarray()
     for site in routes:
         assert sums[site].shape == expected[site].shape
         bound = 0 if step == 1 else sites * step / 2
@@ -122,8 +122,8 @@ def test_one_owner_relays_a_row_to_the_sites_that_added_to_it(vault):
     routes = plan_relays({"b": claim([], [2, 1]), "c": claim([2, 9, 1], []), "a": claim([], [1])})
     rows = {"a": np.array([[300.0, 1]]), "b": np.array([[3.0, 4], [300, 2]]), "c": np.zeros((0, 2))}
     _, received = exchange(vault, routes, rows, COUNTS, dict.fromkeys(routes, COUNTS.limit))
-    relayed = open_rows(vault, routes["c"], received["c"], COUNTS, 0, False)
-    assert relayed.tolist() == [[3, 4], [0, 0], [300, 1]]
+    relayed = open_rows(vault, routes["c"], received["c"], COUNTS, 0)
+    assert relayed.toarray().tolist() == [[3, 4], [0, 0], [300, 1]]
     assert received["a"] == received["b"] == b""
 
 
@@ -133,7 +133,7 @@ def test_the_rounding_of_every_term_fits(vault):
     rows = dict.fromkeys(senders, np.full((1, 2), 0.51)) | {"z": np.zeros((0, 2))}
     layout = COUNTS._replace(limit=9 * 0.51)
     _, received = exchange(vault, routes, rows, layout, dict.fromkeys(senders, 0.51) | {"z": 0})
-    assert open_rows(vault, routes["z"], received["z"], layout, 0, False).tolist() == [[9, 9]]
+    assert open_rows(vault, routes["z"], received["z"], layout, 0).toarray().tolist() == [[9, 9]]
 
 
 def test_sites_without_common_nodes_exchange_nothing(vault):
@@ -142,7 +142,7 @@ def test_sites_without_common_nodes_exchange_nothing(vault):
     sent, received = exchange(vault, routes, rows, COUNTS, {"a": 0, "b": 0})
     assert sent == received == {"a": b"", "b": b""}
     assert count_parts(routes["a"], COUNTS) == 1
-    assert open_rows(vault, routes["a"], b"", COUNTS, 0, True).shape == (0, 2)
+    assert open_rows(vault, routes["a"], b"", COUNTS, 0).shape == (0, 2)
 
 
 def test_a_total_needs_every_site_exactly_once(vault, routes):
@@ -171,7 +171,7 @@ def test_a_missing_or_misdelivered_total_is_noticed(vault, routes):
         (received["a"], COUNTS._replace(limit=400)),
     ]:
         with pytest.raises(DamagedError):
-            open_rows(vault, routes["a"], blob, layout, 0, False)
+            open_rows(vault, routes["a"], blob, layout, 0)
 
 
 @pytest.mark.parametrize(("value", "own_limit"), [(101, 100), (-1, 100), (np.nan, 100), (1, 400)])

@@ -15,9 +15,10 @@ from client_app.source import Source
 from fedcore.data.forms import Categories
 from fedcore.data.graphs_example import generate_site
 from fedcore.errors import RunError
-from fedcore.messages import Failure, Reply, Request
-from fedcore.records import from_record, to_record
+from fedcore.messages import Failure, Reply
+from fedcore.records import to_record
 from fedcore.settings import resolve
+from server_app.roster import read_reply
 from trellis.local import FIRST_NODE_ID, LocalGrid, node_configs, run_locally
 
 HOSTILE = "<img src=x>\"'&amp;{{7*7}}$x^$"
@@ -126,13 +127,14 @@ class TroubledGrid(LocalGrid):
         self.at_round_3 = at_round_3
 
     def deliver(self, message):
-        round = Request.unpack(from_record(message.content)).round
+        step = read_reply(reply := super().deliver(message)).step
+        round = step and step.round
         if round == 3:
             self.at_round_3()
         if round == 2 and message.metadata.dst_node_id == FIRST_NODE_ID + len(self.contexts) - 1:
             failure = Reply(failure=Failure(kind="OutOfRangeError"))
             return Message(to_record(failure.pack()), reply_to=message)
-        return super().deliver(message)
+        return reply
 
 
 def hostile_graphs(index):

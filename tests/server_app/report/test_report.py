@@ -9,13 +9,12 @@ from scipy.spatial.distance import pdist
 from sklearn.decomposition import PCA
 
 import trellis
-from fedcore.consent import consents_needed
 from fedcore.errors import RunError
-from fedcore.settings import resolve
+from fedcore.releases import catalogue
 from server_app.report import page as report_page
 from server_app.report.clusters import follow_clusters, project
-from server_app.report.disclosure import disclosed
 from server_app.report.page import write_report
+from server_app.report.record import Record
 from server_app.run_folder import RunFolder
 from server_app.strategies import STRATEGIES
 
@@ -176,36 +175,11 @@ def test_failure_to_draw_spares_results_and_the_runs_own_error(tmp_path, monkeyp
         trellis.run(settings=keys, out=tmp_path / "failed")
 
 
-@pytest.mark.parametrize("encrypt", [True, False])
-@pytest.mark.parametrize(
-    ("keys", "beyond"),
-    [
-        ({}, set()),
-        ({"profile": "shared"}, {"Profile"}),
-        ({"task": "nodes"}, set()),
-        ({"task": "nodes", "neighbors": "none"}, set()),
-        ({"task": "nodes", "neighbors": "labels"}, {"True labels", "Neighbor sums"}),
-        ({"task": "nodes", "neighbors": "features-1hop"}, {"Feature rows", "Neighbor sums"}),
-        ({"task": "nodes", "neighbors": "features-2hop"}, {"Feature rows", "Neighbor sums"}),
-    ],
-)
-def test_disclosure_follows_the_settings(keys, beyond, encrypt):
-    settings = resolve(keys | {"encrypt": encrypt})
-    rows = {row.what: row for row in disclosed(settings)}
-    marked = {what for what, row in rows.items() if row.beyond_defaults}
-
-    assert bool(marked) == bool(consents_needed(settings))
-    assert marked == beyond if encrypt else marked >= beyond | {"Model weights"}
-    assert any(row.coordinator == "ciphertext" for row in rows.values()) == encrypt
-    for what in ("Feature rows", "True labels"):
-        assert (rows[what].site != "nothing") == (what in beyond)
-        assert (rows[what].coordinator != "nothing") == (what in beyond and not encrypt)
-
-
-def test_alone_discloses_only_counts_metrics_and_errors():
-    rows = disclosed(resolve({"strategy": "alone", "encrypt": False}))
-    seen = [row.what for row in rows if {row.coordinator, row.site} != {"nothing"}]
-    assert seen == ["Counts and metrics", "Errors"]
+def test_the_page_lists_the_releases_of_the_run_s_settings(run, read):
+    settings = Record.read(run.completed).settings
+    rows = read(run.completed / "report.html")["disclosure"].rows
+    assert list(rows)[1:] == list(catalogue(settings))
+    assert rows["outline"][1] == catalogue()["outline"].shows
 
 
 def test_a_cluster_keeps_its_number_when_its_place_in_the_list_changes():

@@ -1,6 +1,6 @@
-"""What speaks for each class at a node. None of it leaves the site; the blend weighs it.
+"""The blend's features: what speaks for each class at a node. None of it leaves the site.
 
-Each piece of evidence is an array [own nodes, classes].
+Each is an array [own nodes, classes].
 """
 
 from typing import NamedTuple
@@ -14,67 +14,56 @@ from fedcore.nodes.nearby import others_labels, training_labels
 from fedcore.nodes.score_sums import Chains
 from fedcore.nodes.scorer import FOLDS, NO_FOLD
 
-LARGEST_EVIDENCE = 10
+LARGEST_FEATURE = 10
 # A class with this many examples has its affinity shrunk by half.
 AFFINITY_PRIOR = 5
-# The first weights of the network, the student early and late, and labels one and two hops away.
+# The first weights of the network, self-training early and late, and labels 1 and 2 hops away.
 LATE_GUESS = (0.3, 0.0, 0.2, 0.0, 0.0)
-# The student's first average is timid, and the blend's pull would deny it a large weight.
+# Self-training's first average is timid, and the blend's pull would deny it a large weight.
 FIRST_AVERAGE_GAIN = 4
 
 
-class Clues(NamedTuple):
-    """What the linear models say of a site's own nodes."""
-
-    hops: list[FloatArray]  # class probabilities from the node alone, then from ever further away
-    kinship: FloatArray
-
-
-class LateClues(NamedTuple):
+class LateFeatures(NamedTuple):
     """What joins the blend after the rounds. No model is taught from it."""
 
     network: FloatArray  # class probabilities
-    student: FloatArray  # [own nodes, 2, classes]: after its first exchange, and after its last
+    self_trained: (
+        FloatArray  # [own nodes, 2, classes]: after its first exchange, and after its last
+    )
     labels: IntArray  # -1 but for training and validation nodes
 
 
-def chain_clues(chains: Chains, affinity: FloatArray) -> Clues:
-    """Return the clues of score sums: each hop's mean over the two chains."""
-    hops = [hop.mean(axis=1) for hop in (chains.exact, *chains.hops[1:])]
-    return Clues(hops, _kinship(chains, affinity))
-
-
-def spread_clues(first: list[FloatArray], adjacency: csr_array, hops: int) -> Clues:
+def spread(first: list[FloatArray], adjacency: csr_array, hops: int) -> list[FloatArray]:
     """Continue the `first` hops over the edges that the site knows, which costs no exchange."""
     alone, found = first[0], list(first)
     sizes = np.diff(adjacency.indptr)[:, None] + np.float32(1)
     while len(found) <= hops:
         found.append((adjacency @ found[-1] + found[-1]) / sizes)
-    return Clues([hop[: len(alone)] for hop in found], np.zeros_like(alone))
+    return [hop[: len(alone)] for hop in found]
 
 
 def gather(
-    clues: Clues, adjacency: csr_array, labels: IntArray, slant: FloatArray, late: LateClues | None
+    hops: list[FloatArray],
+    kinship: FloatArray,
+    adjacency: csr_array,
+    labels: IntArray,
+    bias: FloatArray,
+    late: LateFeatures | None,
 ) -> FloatArray:
-    """Return all evidence, in the order of `first_guess`: [own nodes, classes, pieces].
+    """Return all features, in the order of `first_guess`: [own nodes, classes, pieces].
 
-    `labels` is -1 but for training nodes. `slant` is the site's `label_slant`.
+    `hops` are class probabilities from the node alone, then from ever further away. `labels` is -1
+    but for training nodes. `bias` is the site's `label_bias`.
     """
-    hops, kinship = clues
-    nearby = training_labels(adjacency, labels, slant)
+    nearby = training_labels(adjacency, labels, bias)
     pieces = [*map(log_odds, hops), *hops, *nearby, kinship]
     if late is None:
         pieces += [np.zeros_like(kinship)] * len(LATE_GUESS)
     else:
-        first, last = map(log_odds, late.student.swapaxes(0, 1))
+        first, last = map(log_odds, late.self_trained.swapaxes(0, 1))
         pieces += [log_odds(late.network), FIRST_AVERAGE_GAIN * first, last]
-        pieces += others_labels(adjacency, late.labels, slant)
-    return np.stack(pieces, axis=2, dtype=np.float32).clip(-LARGEST_EVIDENCE, LARGEST_EVIDENCE)
-
-
-def hops_of(weights: FloatArray, classes: int) -> int:
-    """Return the `hops` that a blend with these weights was fitted for."""
-    return (len(weights) - classes - len(first_guess(0))) // 2
+        pieces += others_labels(adjacency, late.labels, bias)
+    return np.stack(pieces, axis=2, dtype=np.float32).clip(-LARGEST_FEATURE, LARGEST_FEATURE)
 
 
 def first_guess(hops: int) -> FloatArray:
@@ -95,7 +84,7 @@ def affinity_terms(chains: Chains) -> FloatArray:
     return terms
 
 
-def _kinship(chains: Chains, affinity: FloatArray) -> FloatArray:
+def kinship(chains: Chains, affinity: FloatArray) -> FloatArray:
     """How much a node's neighbors look like those of each class, whether alike or different."""
     examples = affinity.sum(axis=1, keepdims=True)
     usual = affinity.sum(axis=0) / max(examples.sum(), 1)

@@ -1,16 +1,19 @@
 """Greet SuperNodes: to gather a run's sites, and to take back those that return."""
 
+from typing import Literal
+
 from flwr.serverapp import Grid
 
 from fedcore.errors import RunError
 from fedcore.log import log
-from fedcore.messages import Failure, Hello, Opening, Reply, Request
-from fedcore.settings import Settings
+from fedcore.messages import OPEN, Failure, Hello, Reply, Request
+from fedcore.releases import RUN_KEY
 from fedcore.settings.model import MAX_SITES
 from fedcore.version import code_version
+from server_app.bookkeeping import Bookkeeper
 from server_app.clock import Wait
-from server_app.roster import Roster
-from server_app.state import Member, RunState
+from server_app.roster import Roster, read_reply
+from server_app.state import Member, Traffic
 from server_app.wording import UNNAMED, explain, list_names
 
 # Where nothing says how many sites there are, those that connect within this time take part.
@@ -20,25 +23,68 @@ OTHER_DATA = Failure(
 )
 
 
-class Reception:
-    def __init__(self, grid: Grid, run_id: int, settings: Settings, state: RunState) -> None:
-        self.settings = settings
-        self.state = state
+class Handshake:
+    def __init__(self, grid: Grid, run_id: int, books: Bookkeeper) -> None:
+        self.books = books
+        self.settings = books.settings
+        self.state = books.state
         self.roster = Roster(grid, run_id, self._admit)
         self.hellos: dict[str, Hello] = {}
-        self.warned: set[str] = set()
         self.seen: set[str] = set()
         self.refused: dict[str, Failure] = {}  # members that came back, but cannot take part
 
-    def request(self, step: str) -> Request:
+    def request(self, kind: Literal["hello", "key", "step"]) -> Request:
         """Return a request with what all requests of this run have in common."""
-        return Request(
-            version=code_version(), run=self.state.run, settings=self.state.settings, step=step
-        )
+        state = self.state
+        return Request(version=code_version(), run=state.run, settings=state.settings, kind=kind)
 
-    def gather(self) -> None:
-        """Wait until all sites have said hello, and make them the run's members."""
+    def open_run(self) -> None:
+        """Gather the sites and relay their key, unless the run has done so before."""
+        if self.state.members:
+            return
         wait = Wait("Opening", self.settings.deadline)
+        self._gather(wait)
+        replies = [Reply(hello=hello) for hello in self.hellos.values()]
+        wrapped = {}
+        if RUN_KEY.used(self.settings):
+            replies.append(made := self._ask_for_key())
+            wrapped = made.run_key.wrapped if made.run_key else {}
+        self.state.members = {
+            site: Member(counts=hello.counts, wrapped_key=wrapped.get(site))
+            for site, hello in sorted(self.hellos.items())
+        }
+        self.books.spend(OPEN, Traffic(exchanges=1 + bool(wrapped), seconds=wait.seconds), replies)
+        self.books.commit()
+
+    def look_for_absent(self) -> None:
+        """Greet unknown nodes if a member has none."""
+        members = self.state.members
+        if members.keys() - self.roster.nodes.keys():
+            hello = self.request("hello")
+            hello.serial = self.state.serial
+            if not any(member.wrapped_key for member in members.values()):
+                hello.fingerprint = self.state.fingerprint
+            self.roster.greet_strangers(hello)
+
+    def _ask_for_key(self) -> Reply:
+        """Ask one site after another to make the run's key, and to wrap it for all."""
+        request, roster = self.request("key"), self.roster
+        request.public_keys = {site: hello.public_key or b"" for site, hello in self.hellos.items()}
+        for site, node in sorted(roster.nodes.items()):
+            wait = Wait("The key", self.settings.deadline)
+            roster.send([roster.message(node, request)])
+            while roster.awaited() and not wait.is_over:
+                for reply in map(read_reply, roster.receive()):
+                    if reply.run_key:
+                        self.state.fingerprint = reply.run_key.fingerprint
+                        log.info("Key      %s, made by %s", self.state.fingerprint, site)
+                        return reply
+                wait.show_progress([site])
+                wait.pause()
+            roster.stop_waiting()
+        raise RunError("No site made the run's key. See their logs.")
+
+    def _gather(self, wait: Wait) -> None:
         while missing := self._missing(wait):
             if wait.is_over:
                 raise RunError(
@@ -47,26 +93,12 @@ class Reception:
                 )
             wait.show_progress(missing)
             wait.pause()
-            self.roster.greet_strangers(self.request(Opening.HELLO))
+            self.roster.greet_strangers(self.request("hello"))
             list(self.roster.receive())
         if len(self.hellos) > MAX_SITES:
             raise RunError(f"There are {len(self.hellos)} sites, and a sum holds {MAX_SITES}.")
-        self.state.members = {
-            site: Member(counts=hello.counts, public_key=hello.public_key or b"")
-            for site, hello in sorted(self.hellos.items())
-        }
-        if not any(member.counts.get("train") for member in self.state.members.values()):
+        if not any(hello.counts.get("train") for hello in self.hellos.values()):
             raise RunError("No site has anything to train on. Run `trellis check` on the folders.")
-
-    def look_for_absent(self) -> None:
-        """Greet unknown nodes if a member has none."""
-        members = self.state.members
-        if members.keys() - self.roster.nodes.keys():
-            hello = self.request(Opening.HELLO)
-            hello.serial = self.state.serial
-            if all(member.has_key for member in members.values()):
-                hello.fingerprint = self.state.fingerprint
-            self.roster.greet_strangers(hello)
 
     def _missing(self, wait: Wait) -> list[str]:
         if self.settings.site_names:
@@ -83,7 +115,7 @@ class Reception:
         if self.state.members:
             self._take_back(node, site, reply)
         elif reply.site and self.settings.site_names and site not in self.settings.site_names:
-            self._warn_once(f"{site} is not one of this run's sites, and is left out.")
+            self.roster.say_once(f"{site} is not one of this run's sites, and is left out.")
         elif reply.failure:
             raise RunError(explain(site, reply.failure, self.settings))
         elif self.roster.nodes.get(site, node) != node:
@@ -95,9 +127,9 @@ class Reception:
     def _take_back(self, node: int, site: str, reply: Reply) -> None:
         member = self.state.members.get(site)
         if reply.failure and not reply.site:
-            self._warn_once(explain(site, reply.failure, self.settings))
+            self.roster.say_once(explain(site, reply.failure, self.settings))
         elif not member:
-            self._warn_once(f"{site} is not one of this run's sites, and is left out.")
+            self.roster.say_once(f"{site} is not one of this run's sites, and is left out.")
         elif not reply.hello or reply.hello.counts != member.counts:
             self.refused[site] = reply.failure or OTHER_DATA
         else:
@@ -111,8 +143,3 @@ class Reception:
             self.roster.forget(self.roster.nodes[site])
         self.roster.nodes[site] = node
         self.seen.add(site)
-
-    def _warn_once(self, text: str) -> None:
-        if text not in self.warned:
-            self.warned.add(text)
-            log.warning("%s", text)

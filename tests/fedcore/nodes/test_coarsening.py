@@ -6,10 +6,10 @@ from scipy.sparse import csr_array
 from sklearn.metrics import r2_score
 from sklearn.neighbors import KNeighborsRegressor
 
-from client_app.nodes.blend_job import STEP
 from fedcore.data.forms import Encoded
 from fedcore.nodes import scorer
 from fedcore.nodes.coarsening import allowed_detail, coarsened
+from fedcore.releases import CLASS_SCORES
 
 
 @pytest.mark.parametrize(("columns", "classes"), [(4, 5), (2, 2), (8, 2), (20, 2)])
@@ -35,7 +35,7 @@ def test_scores_say_little_more_of_the_features_than_the_predicted_class(columns
     def sent(rows):
         scores = scorer.class_scores(weights, inputs(rows))
         scores = coarsened(scores, allowed_detail(encoded(rows), classes, 1)).reshape(len(rows), -1)
-        return np.log(np.rint(scores / STEP) + 1)
+        return np.log(np.rint(scores / CLASS_SCORES.step) + 1)
 
     recovered = KNeighborsRegressor(20).fit(sent(made_up), made_up).score(sent(secret), secret)
     top = [

@@ -1,0 +1,151 @@
+"""One site in one run: it holds the keys, and drives the job from request to request."""
+
+import logging
+from collections.abc import Coroutine, Mapping
+from functools import cache
+from typing import Any
+
+import torch
+from threadpoolctl import ThreadpoolController
+
+from client_app.checkpoints import Checkpoints
+from client_app.federation import Federation
+from client_app.job import Site, open_job
+from client_app.site_log import site_logger
+from client_app.source import has_own_data, is_simulated, open_source, results_folder
+from fedcore.device import choose_device
+from fedcore.errors import PolicyError, WrongKeyError
+from fedcore.learner import Update
+from fedcore.messages import Hello, NewKey, Reply, Request
+from fedcore.migration import set_aside
+from fedcore.releases import catalogue
+from fedcore.secure.keys import RunKey, SiteKey
+from fedcore.secure.sums import Vault
+from fedcore.seeds import derive_seed
+from fedcore.settings import Settings
+
+RunningJob = tuple[Coroutine[Reply, None, Reply], Federation]
+
+
+class Session:
+    """Holds a site's data, and answers the coordinator's requests."""
+
+    def __init__(self, run: str, settings: Settings, node_config: Mapping[str, Any]) -> None:
+        self.settings = settings
+        self.source = open_source(settings, node_config)
+        self.name = self.source.name
+        self.partitions = node_config.get("num-partitions")
+        device = node_config.get("device") or self.source.device or settings.device
+        self.device = choose_device(device, slot=node_config.get("partition-id", 0))
+        self.folder = results_folder(run, self.name, settings, node_config)
+
+        real = not is_simulated(node_config)
+        self.checkpoints = Checkpoints(self.folder, durable=real)
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # its log may quote its data
+        # Simulated sites share a console with the coordinator, so they keep most to their files.
+        own = has_own_data(settings, node_config)
+        console = logging.INFO if real else logging.WARNING if own else logging.ERROR
+        self.log = site_logger(self.name, self.folder / "site.log", console)
+        self._running: RunningJob | None = None
+
+    def answer(self, request: Request) -> Reply:
+        """Return the reply, unless it holds anything that the catalogue does not list."""
+        answers = {"hello": self._hello, "key": self._make_key, "step": self._step}
+        reply = answers[request.kind](request)
+        if unlisted := reply.releases() - catalogue(self.settings).keys():
+            raise PolicyError(f"These settings have no release {', '.join(sorted(unlisted))}.")
+        reply.site = self.name
+        return reply
+
+    def _hello(self, request: Request) -> Reply:
+        hello = Hello(counts=self.source.data.counts(), partitions=self.partitions)
+        if request.serial == 0:
+            if self.checkpoints.are_outdated():
+                kept = set_aside(self.folder, ["model", "*.csv", "report.html", "checkpoint"])
+                self.log.info("The files of an earlier release are kept in %s.", kept)
+            self.log.info("Joining run %s on %s.", request.run, self.device)
+            for notice in self.source.notices:
+                self.log.info("%s", notice)
+            if "site-key" not in self.checkpoints:
+                self.checkpoints.put_bytes("site-key", SiteKey.generate().to_bytes())
+            hello.public_key = self._site_key().public
+        elif request.fingerprint and "closed" not in self.checkpoints:
+            self._run_key(request)
+        return Reply(hello=hello)
+
+    def _make_key(self, request: Request) -> Reply:
+        """The maker gets the key back like the others, once it is committed."""
+        key = RunKey.generate()
+        wrapped = {name: key.wrap(public) for name, public in request.public_keys.items()}
+        return Reply(run_key=NewKey(fingerprint=key.fingerprint, wrapped=wrapped))
+
+    def _step(self, request: Request) -> Reply:
+        if "closed" in self.checkpoints:  # the coordinator stopped before it counted our last reply
+            return Reply.unpack(self.checkpoints.get_bytes("closed"))
+        # A step that fails half-way leaves nothing in memory, so the next starts from the disk.
+        running, self._running = self._running, None
+        if not running or running[1].request.serial != request.after:
+            running = self._start(request)
+        job, federation = running
+        federation.request = request
+        if self.device.type == "cuda":
+            torch.cuda.set_device(self.device)
+        torch.set_num_threads(self.settings.threads)  # thread counts decide the last bits
+        try:
+            with _thread_pools().limit(limits=self.settings.threads):
+                reply = job.send(None)
+            self._running = running
+        except StopIteration as end:
+            reply = end.value
+            self.checkpoints.put_bytes("closed", reply.pack())
+            self.checkpoints.discard("", keep={"closed"})
+            self.log.info("The results are in %s", self.folder)
+        return reply
+
+    def _start(self, request: Request) -> RunningJob:
+        self.checkpoints.require_same_data(self.name, self.source.data)
+        vault = None
+        if self.settings.strategy != "alone":
+            vault = Vault(self._run_key(request), self.settings.encrypt)
+        seed = derive_seed(self.settings.seed, self.name)
+        federation = Federation(request, vault, self.checkpoints, seed, self.log.warning)
+        return self._job(federation), federation
+
+    async def _job(self, federation: Federation) -> Reply:
+        data: Any = self.source.data
+        agreed = await open_job(data, self.settings, federation, self.log.info)
+        site = Site(
+            self.name, data, self.settings, self.device, self.folder, self.log.warning, *agreed
+        )
+        if self.settings.task == "anomaly":
+            from client_app.anomaly.job import detect
+
+            outcome = await detect(site, federation)
+        else:
+            from client_app.nodes.job import classify
+
+            outcome = await classify(site, federation)
+        return federation.last_reply(Update({}, outcome.metrics), outcome.delivered_round)
+
+    def _site_key(self) -> SiteKey:
+        return SiteKey.from_bytes(self.checkpoints.get_bytes("site-key"))
+
+    def _run_key(self, request: Request) -> RunKey:
+        if request.wrapped_key:
+            key = RunKey.unwrap(request.wrapped_key, self._site_key())
+            self.checkpoints.put_bytes("run-key", key.to_bytes())
+            self.log.info("The run's key has fingerprint %s.", key.fingerprint)
+        if "run-key" not in self.checkpoints:
+            folder = self.checkpoints.folder
+            raise WrongKeyError(f"This site does not hold the run's key in {folder}.")
+        key = RunKey.from_bytes(self.checkpoints.get_bytes("run-key"))
+        if key.fingerprint != request.fingerprint:
+            raise WrongKeyError(
+                f"This site holds key {key.fingerprint}, but the run uses {request.fingerprint}."
+            )
+        return key
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()

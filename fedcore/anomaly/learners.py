@@ -1,0 +1,100 @@
+"""What the sites of `anomaly` learn together, one step a round."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from fedcore.anomaly import motifs
+from fedcore.anomaly.trainer import Trainer
+from fedcore.anomaly.views import Views
+from fedcore.arrays import Arrays, FloatArray, IntArray
+from fedcore.learner import Group, Learner, Terms, Update
+from fedcore.measures import Measure
+from fedcore.releases import AUTOENCODER, MOTIFS
+from fedcore.weights import module_state
+
+
+class FedCigar(Learner):
+    """Local steps on the `taught` graphs, then the cluster's average of the shared weights."""
+
+    name = "network"
+
+    def __init__(self, trainer: Trainer, taught: IntArray, rounds: int, proximal_mu: float) -> None:
+        super().__init__(rounds)
+        self.trainer = trainer
+        self.taught = taught
+        self.proximal_mu = proximal_mu
+
+    def step(self, group: Group) -> Update:
+        loss = self.trainer.train(self.taught, self.proximal_mu)
+        return Update({AUTOENCODER: self.trainer.weights()}, {"loss": Measure(loss)})
+
+    def absorb(self, totals: Terms) -> None:
+        if AUTOENCODER in totals:
+            self.trainer.load_weights(totals[AUTOENCODER])
+
+    def learned(self) -> Arrays:
+        return module_state(self.trainer.network, "network.")
+
+    def state_dict(self) -> Arrays:
+        return super().state_dict() | self.trainer.state()
+
+    def load_state_dict(self, state: Arrays) -> None:
+        self.steps = int(state["steps"])
+        self.trainer.restore(state)
+
+
+class Motifs(Learner):
+    """Federated PCA, in groups that are large enough to hide a single graph.
+
+    Of its `train` graphs, a site adds the `taught` ones. Unless it is `heard`, it adds noise alone.
+    """
+
+    name = "motifs"
+
+    def __init__(
+        self, views: Views, taught: IntArray, train: int, rounds: int, seed: int, *, heard: bool
+    ) -> None:
+        super().__init__(rounds)
+        self.views = views
+        self.taught = taught
+        self.heard = heard
+        self.train = train
+        self.seed = seed
+
+    @cached_property
+    def inputs(self) -> FloatArray:
+        return motifs.motif_inputs(self.views)[self.taught] * self.heard
+
+    def suits(self, group: Group) -> bool:
+        graphs = round(self.train / group.share)
+        return group.size >= motifs.FEWEST_SITES and graphs >= motifs.FEWEST_GRAPHS
+
+    def step(self, group: Group) -> Update:
+        if not self.suits(group):
+            return Update({})
+        weights = self.state.get("weights", motifs.untrained_motifs())
+        random = np.random.default_rng([self.seed, self.steps])
+        fewest = MOTIFS.fewest_terms(group.size)
+        return Update({MOTIFS: motifs.motif_round(weights, self.inputs, fewest, random)})
+
+    def absorb(self, totals: Terms) -> None:
+        if MOTIFS in totals:
+            self.state["weights"] = totals[MOTIFS]
+
+
+class ClientEmbedding(Learner):
+    """Eq. 9, for the rounds in which the coordinator clusters the sites."""
+
+    name = "embedding"
+
+    def __init__(self, embed: Callable[[], FloatArray], rounds: int) -> None:
+        super().__init__(rounds)
+        self.embed = embed
+
+    def step(self, group: Group) -> Update:
+        return Update({}, embedding=self.embed() if group.wants_embedding else None)
+
+    def absorb(self, totals: Terms) -> None:
+        """The clusters are the coordinator's to keep."""

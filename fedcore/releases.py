@@ -1,0 +1,195 @@
+"""The catalogue of all that can leave a site. A site sends nothing that is not listed here."""
+
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from fedcore import extensions
+
+if TYPE_CHECKING:  # learners name their releases, and need no settings model
+    from fedcore.settings import Settings
+
+
+class Route(Enum):
+    """How a release travels, and who reads it."""
+
+    CLEAR = "the coordinator"
+    BOUNDARY = "the coordinator, which plans each site's routes from it"
+    NOTE = "all sites"
+    SUM = "the group's sites, as a sum"
+    MEAN = "the group's sites, as a weighted mean"
+    SCALE = "the sites with the same columns, as a sum"
+    EDGES = "the owner of each adjacent node, as a sum"
+    RELAY = "the sites adjacent to each node"
+
+
+ENCRYPTED = (Route.SUM, Route.MEAN, Route.SCALE, Route.EDGES, Route.RELAY)
+
+
+@dataclass(frozen=True, eq=False)
+class Release:
+    """One kind of thing that leaves a site."""
+
+    name: str
+    route: Route
+    shows: str  # what its reader learns
+    used: "Callable[[Settings], bool]"
+    consent: str | None = None  # the word that `site.yaml` must list under `allow:`
+    # No value is larger in magnitude than `limit`, and each is rounded to a multiple of `step`.
+    # A mean has the bounds of weights. In a neighbor sum, `limit` is for one node's part of a term;
+    # without one, the sites first agree on bounds for the values at hand.
+    limit: float | None = None
+    step: float = 1
+    signed: bool = True
+    noised: bool = False  # each site adds a share of noise, sized for `fewest_terms`
+    superseding: bool = False  # a site that was away needs only the latest total
+
+    def fewest_terms(self, group_size: int) -> int:
+        """Return how many sites must have added to a total for it to be handed out."""
+        return max(3, -(-group_size // 2)) if self.noised else 1
+
+    def reader(self, settings: "Settings") -> str:
+        in_the_clear = self.route in ENCRYPTED and not settings.encrypt
+        return self.route.value + ("; the coordinator reads each term" if in_the_clear else "")
+
+
+_DECLARED: dict[str, Release] = {}
+
+
+def declare(release: Release) -> Release:
+    """Enter a release in the catalogue."""
+    if _DECLARED.setdefault(release.name, release) is not release:
+        raise ValueError(f"Two releases are called {release.name!r}.")
+    return release
+
+
+def catalogue(settings: "Settings | None" = None) -> dict[str, Release]:
+    """Return by name the releases that a run with these settings may send, or else all."""
+    _import_extensions()
+    return {name: each for name, each in _DECLARED.items() if not settings or each.used(settings)}
+
+
+@cache
+def _import_extensions() -> None:
+    for module in pkgutil.iter_modules(extensions.__path__, f"{extensions.__name__}."):
+        import_module(module.name)
+
+
+def always(settings: "Settings") -> bool:
+    return True
+
+
+def federated(settings: "Settings") -> bool:
+    return settings.strategy != "alone"
+
+
+def for_anomaly(settings: "Settings") -> bool:
+    return federated(settings) and settings.task == "anomaly"
+
+
+def for_nodes(settings: "Settings") -> bool:
+    return federated(settings) and settings.task == "nodes"
+
+
+def blended(settings: "Settings") -> bool:
+    return for_nodes(settings) and settings.is_blended
+
+
+def summing(*kinds: str) -> "Callable[[Settings], bool]":
+    return lambda settings: for_nodes(settings) and settings.neighbors in kinds
+
+
+# fmt: off
+HELLO = declare(Release(
+    "hello", Route.CLEAR,
+    "The site's name, a fresh public key, and its numbers of graphs, nodes, edges and training "
+    "examples. Other sites get the name, and the numbers summed over all sites.", always))
+STEP = declare(Release("step", Route.CLEAR, "Which step of the job the site has reached.", always))
+METRICS = declare(Release(
+    "metrics", Route.CLEAR,
+    "The site's loss and test figures, by class number too, and how many examples each is over.",
+    always))
+COUNTS = declare(Release(
+    "counts", Route.CLEAR, "How many graphs were flagged, or edges not confirmed.", always))
+FAILURE = declare(Release(
+    "failure", Route.CLEAR, "The kind of an error, never a value of the site's own data.", always))
+
+RUN_KEY = declare(Release(
+    "run key", Route.NOTE, "The key that one site makes for all, wrapped for each.", federated))
+OUTLINE = declare(Release(
+    "outline", Route.NOTE,
+    "The names and kinds of columns, the names of classes, and the number of categories to a "
+    "power of two. Category values are hashed, never listed.", federated))
+SCHEMA = declare(Release(
+    "schema id", Route.CLEAR, "A keyed fingerprint of the agreed columns.", federated))
+MAGNITUDES = declare(Release(
+    "magnitudes", Route.SCALE, "Each numeric column's typical size.", federated, limit=2.0**24))
+MOMENTS = declare(Release(
+    "moments", Route.SCALE, "Each numeric column's count, mean and deviation.", federated,
+    limit=2.0**24))
+
+PROFILE = declare(Release(
+    "profile", Route.SUM, "Second moments of the normal graphs' descriptions.",
+    lambda settings: for_anomaly(settings) and settings.profile == "shared"
+    and settings.detector.uses_profile, consent="profile"))
+EMBEDDING = declare(Release(
+    "embedding", Route.CLEAR,
+    "The mean, maximum and minimum of the site's graph embeddings, by which sites are clustered. "
+    "A site with fewer than 8 graphs sends the mean alone.",
+    lambda settings: settings.strategy == "cluster" and (
+        settings.detector.uses_network or PROFILE.used(settings))))
+AUTOENCODER = declare(Release(
+    "autoencoder", Route.MEAN, "FedCIGAR's weights, but for the gate.",
+    lambda settings: for_anomaly(settings) and settings.detector.uses_network, superseding=True))
+MOTIFS = declare(Release(
+    "motifs", Route.MEAN, "The main directions in which normal graphs vary, with noise.",
+    lambda settings: for_anomaly(settings) and settings.strategy != "fedstar"
+    and settings.detector.uses_motifs, noised=True, superseding=True))
+
+BOUNDARY = declare(Release(
+    "boundary", Route.BOUNDARY,
+    "Keyed pseudonyms of the nodes on edges between sites, with their owners and adjacent sites. "
+    "A site learns which of its halo nodes share an owner, but not who that is.",
+    lambda settings: for_nodes(settings) and settings.neighbors != "none"))
+BOUNDS = declare(Release(
+    "bounds", Route.SUM,
+    "The largest term of a neighbor sum, and whether any is fractional or negative. The "
+    "coordinator sees the bound on the total.", BOUNDARY.used, limit=2.0**31))
+CLASS_SCORES = declare(Release(
+    "class scores", Route.EDGES,
+    "Predicted class probabilities, and how many were added. They often show an adjacent node's "
+    "predicted class, and whether it has a training label.",
+    summing("scores"), limit=1, step=2.0**-10, signed=False))
+LABEL_SUMS = declare(Release(
+    "label sums", Route.EDGES,
+    "Training labels, and the other nodes' class probabilities. They often show an adjacent "
+    "node's label.", summing("labels"), consent="labels", limit=1, step=2.0**-10, signed=False))
+FEATURE_SUMS = declare(Release(
+    "feature sums", Route.EDGES, "Feature rows. Many can be solved for exactly.",
+    summing("features-1hop", "features-2hop"), consent="features", step=2.0**-10))
+RELAYED_SUMS = declare(Release(
+    "relayed sums", Route.RELAY, "Each boundary node's whole feature sum, and its degree.",
+    summing("features-2hop"), consent="features"))
+CLASS_AFFINITY = declare(Release(
+    "class affinity", Route.SUM, "Which classes tend to be adjacent.",
+    summing("scores", "labels"), limit=2.0**24, step=2.0**-10))
+FEATURE_COUNTS = declare(Release(
+    "feature counts", Route.SUM,
+    "How many nodes have each 0/1 column, hashed category or sparse feature, in which a guessed "
+    "value can be looked up. A site adds only counts of 3 or more.", blended, limit=2.0**31))
+LINEAR_WEIGHTS = declare(Release(
+    "linear weights", Route.MEAN, "The weights of logistic regressions on a node's row.", blended))
+BLEND_STATISTICS = declare(Release(
+    "blend statistics", Route.SUM, "The blend's validation loss, gradient and Hessian.", blended,
+    limit=2.0**22, step=2.0**-10))
+NETWORK_WEIGHTS = declare(Release(
+    "network weights", Route.MEAN, "The weights of the graph network.", for_nodes))
+VALIDATION_GAIN = declare(Release(
+    "validation gain", Route.SUM,
+    "How many more validation nodes a round's network gets right than the best so far.",
+    for_nodes, limit=2.0**31))
+# fmt: on

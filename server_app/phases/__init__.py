@@ -1,1 +1,0 @@
-"""Each task's list of exchanges."""
