@@ -45,15 +45,24 @@ class SparseRows(NamedTuple):
 class SparseMatrix:
     """A constant sparse matrix: `matrix @ x` is differentiable in `x`.
 
-    The transpose is made once, so the backward pass costs no more than the forward one.
+    The transpose is made once, so the backward pass costs no more than the forward one. With
+    `symmetric`, a matrix that proves to be its own transpose is stored once.
     """
 
     def __init__(self, matrix: csr_array, device: torch.device, *, symmetric: bool = False) -> None:
         self.rows = SparseRows.of(matrix, device)
-        self.columns = self.rows if symmetric else SparseRows.of(matrix.T.tocsr(), device)
+        shared = symmetric and _is_symmetric(matrix)
+        self.columns = self.rows if shared else SparseRows.of(matrix.T.tocsr(), device)
 
     def __matmul__(self, x: Tensor) -> Tensor:
         return sparse_product(self.rows, self.columns, x)
+
+
+def _is_symmetric(matrix: csr_array) -> bool:
+    """Multiply by a random vector from both sides, which is cheaper than transposing."""
+    rows, columns = matrix.shape
+    probe = np.random.default_rng(0).random(rows)
+    return rows == columns and np.allclose(matrix @ probe, probe @ matrix, rtol=1e-6, atol=0)
 
 
 def sparse_product(rows: SparseRows, columns: SparseRows, x: Tensor) -> Tensor:
@@ -79,11 +88,14 @@ def adjacency_matrix(edge_index: IntArray, nodes: int) -> csr_array:
 
 
 def normalized_adjacency(adjacency: csr_array) -> csr_array:
-    """Return a GCN's D^-1/2 (A + I) D^-1/2, where D holds the degrees of A + I."""
+    """Return a GCN's D^-1/2 (A + I) D^-1/2, where D holds the row sums of A + I.
+
+    A may be directed, and have weights that are not negative. Row `i` is what node `i` reads.
+    """
     looped = adjacency + eye_array(adjacency.shape[0], dtype=np.float32, format="csr")
-    degrees = np.diff(looped.indptr)
-    scale = degrees.astype(np.float32) ** -0.5
-    looped.data = np.repeat(scale, degrees) * scale[looped.indices]
+    scale = np.add.reduceat(looped.data, looped.indptr[:-1], dtype=np.float32) ** -0.5
+    both_ends = np.repeat(scale, np.diff(looped.indptr)) * scale[looped.indices]
+    looped.data = both_ends * looped.data.astype(np.float32)
     return looped
 
 

@@ -26,5 +26,11 @@ def load_site(settings: Settings, index: int, sites: int) -> tuple[str, SiteData
             name, index, sites, seed=seed, root=root, normal_class=settings.normal_class
         )
     return node_benchmarks.load_site(
-        name, index, sites, seed=seed, root=root, dirichlet_beta=settings.dirichlet_beta
+        name,
+        index,
+        sites,
+        seed=seed,
+        root=root,
+        dirichlet_beta=settings.dirichlet_beta,
+        partition=settings.partition,
     )

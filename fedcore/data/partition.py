@@ -1,16 +1,18 @@
 """Deal one graph out to simulated sites, as FedGCN and GFL-SAR do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 
-from fedcore.arrays import FloatArray, IntArray
-from fedcore.data.forms import Categories, Features, GraphPart, Split
+from fedcore.arrays import IntArray
+from fedcore.data.forms import Categories, Edges, Features, GraphPart, Split
 from fedcore.errors import SettingsError
 from fedcore.seeds import derive_seed
 
-SPLIT_SHARES = {Split.TRAIN: 0.2, Split.VAL: 0.3, Split.TEST: 0.5}
+# The shares of train, val and test: as in GFL-SAR, and for graphs with a rare class.
+Shares = tuple[float, float, float]
+PAPER_SHARES, ALERT_SHARES = (0.2, 0.3, 0.5), (0.4, 0.2, 0.4)
 SMALLEST_SITE = 10
 # With many sites and a small beta no draw gives every site enough, so small ones are topped up.
 MOST_DRAWS = 20
@@ -23,7 +25,10 @@ class WholeGraph:
     adjacency: csr_array  # [nodes, nodes]: symmetric, without self loops
     labels: IntArray  # [nodes]: 0, 1, ...
     indicators: csr_array | None = None
-    numeric: FloatArray | None = None  # [nodes, columns]
+    columns: Features | None = None
+    edges: Edges | None = None
+    classes: tuple[str, ...] = ()  # the labels' names, if they are not their numbers
+    shares: Shares = PAPER_SHARES
 
 
 def simple_adjacency(edge_index: IntArray, nodes: int) -> csr_array:
@@ -35,8 +40,7 @@ def simple_adjacency(edge_index: IntArray, nodes: int) -> csr_array:
 
 def dirichlet_partition(labels: IntArray, sites: int, beta: float, seed: int) -> IntArray:
     """Return each node's site. Each class is cut by shares drawn from Dirichlet(beta)."""
-    if sites > len(labels):
-        raise SettingsError(f"{len(labels)} nodes cannot be dealt out to {sites} sites.")
+    _require_nodes(len(labels), sites)
     rng = np.random.default_rng(derive_seed(seed, "partition"))
     smallest = min(SMALLEST_SITE, len(labels) // sites)
     for _ in range(MOST_DRAWS):
@@ -52,11 +56,30 @@ def dirichlet_partition(labels: IntArray, sites: int, beta: float, seed: int) ->
     return owner
 
 
-def random_split(nodes: int, seed: int) -> IntArray:
+def community_partition(adjacency: csr_array, sites: int, seed: int) -> IntArray:
+    """Return each node's site: parts of equal size with few edges between, by spectral cuts."""
+    nodes = adjacency.shape[0]
+    _require_nodes(nodes, sites)
+    rng = np.random.default_rng(derive_seed(seed, "partition"))
+
+    def cut(members: IntArray, parts: int) -> list[IntArray]:
+        if parts == 1:
+            return [members]
+        order = members[_spectral_order(adjacency[members][:, members], rng)]
+        first, second = np.split(order, [len(members) * (parts // 2) // parts])
+        return cut(first, parts // 2) + cut(second, parts - parts // 2)
+
+    owner = np.empty(nodes, np.int64)
+    for site, members in enumerate(cut(np.arange(nodes), sites)):
+        owner[members] = site
+    return owner
+
+
+def random_split(nodes: int, seed: int, shares: Shares = PAPER_SHARES) -> IntArray:
     """Return each node's `Split`. It does not depend on the number of sites."""
     rank = np.random.default_rng(derive_seed(seed, "split")).permutation(nodes)
-    borders = np.cumsum(list(SPLIT_SHARES.values()))[:-1] * nodes
-    return np.array(list(SPLIT_SHARES), np.int8)[np.searchsorted(borders, rank, side="right")]
+    splits = np.array([Split.TRAIN, Split.VAL, Split.TEST], np.int8)
+    return splits[np.searchsorted(np.cumsum(shares)[:-1] * nodes, rank, side="right")]
 
 
 def cut_out(graph: WholeGraph, own: IntArray, split: IntArray) -> GraphPart:
@@ -70,28 +93,61 @@ def cut_out(graph: WholeGraph, own: IntArray, split: IntArray) -> GraphPart:
     known = simple_adjacency(np.stack([touching.row, local[touching.col]]), len(own) + len(far))
     known.sort_indices()
 
-    columns = np.empty((0, len(own))) if graph.numeric is None else graph.numeric[own].T
+    edges = graph.edges
+    if edges:
+        edges = edges.take(np.flatnonzero(np.isin(edges.index, own).any(axis=0)))
+        edges = replace(edges, index=local[edges.index]).sorted()
+    columns = graph.columns or Features(len(graph.labels))
     present, codes = np.unique(graph.labels[own], return_inverse=True)
+    names = np.array(graph.classes)[present] if graph.classes else present.astype(str)
     ids = own.astype(str).astype(object)
     return GraphPart(
         node_ids=ids,
         node_names=ids,
         far_names=far.astype(str).astype(object),
         edge_index=np.stack(known.tocoo().coords).astype(np.int64),
-        features=Features(
-            nodes=len(own),
-            numeric={f"x{number}": column for number, column in enumerate(columns)},
-            indicators=None if graph.indicators is None else graph.indicators[own],
-        ),
+        features=replace(columns, indicators=graph.indicators).take(own),
         split=split[own],
-        labels=Categories(codes, present.astype(str).astype(object)),
+        labels=Categories(codes, names.astype(object)),
+        edges=edges,
     )
 
 
-def deal(graph: WholeGraph, index: int, sites: int, beta: float, seed: int) -> GraphPart:
-    """Return the part of site `index`, under the Dirichlet partition and the 20/30/50 split."""
-    owner = dirichlet_partition(graph.labels, sites, beta, seed)
-    return cut_out(graph, np.flatnonzero(owner == index), random_split(len(owner), seed))
+def deal(
+    graph: WholeGraph, index: int, sites: int, beta: float, seed: int, partition: str = "dirichlet"
+) -> GraphPart:
+    """Return the part of site `index`, under the graph's own shares of train, val and test."""
+    if partition == "community":
+        owner = community_partition(graph.adjacency, sites, seed)
+    else:
+        owner = dirichlet_partition(graph.labels, sites, beta, seed)
+    split = random_split(len(owner), seed, graph.shares)
+    return cut_out(graph, np.flatnonzero(owner == index), split)
+
+
+def numbered_columns(values: np.ndarray) -> Features:
+    """Return the columns of `values` [nodes, columns] under the names x0, x1, ..."""
+    return Features(len(values), {f"x{number}": column for number, column in enumerate(values.T)})
+
+
+def _require_nodes(nodes: int, sites: int) -> None:
+    if sites > nodes:
+        raise SettingsError(f"{nodes} nodes cannot be dealt out to {sites} sites.")
+
+
+def _spectral_order(adjacency: csr_array, rng: np.random.Generator) -> IntArray:
+    """Order nodes by the second eigenvector of the normalised adjacency.
+
+    The mean degree is added to each, or the vector would single out a few dangling nodes.
+    """
+    from scipy.sparse.linalg import eigsh
+
+    nodes = adjacency.shape[0]
+    if nodes < SMALLEST_SITE or not adjacency.nnz:
+        return rng.permutation(nodes)
+    scale = diags_array((np.diff(adjacency.indptr) + adjacency.nnz / nodes) ** -0.5)
+    _, vectors = eigsh(scale @ adjacency @ scale, 2, which="LA", v0=rng.random(nodes), tol=1e-6)
+    return np.argsort(vectors[:, 0], kind="stable")
 
 
 def _draw_owners(labels: IntArray, sites: int, beta: float, rng: np.random.Generator) -> IntArray:

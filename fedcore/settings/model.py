@@ -59,6 +59,8 @@ class Settings(Section):
     """How strongly `fedprox` pulls a site towards the last average."""
     normal_class: int = Field(0, ge=0)
     """The class of a benchmark that counts as normal."""
+    partition: Literal["dirichlet", "community"] = "dirichlet"
+    """How a benchmark graph is split among sites: class by class, or with few edges between."""
     dirichlet_beta: float = Field(10000, gt=0)
     """How evenly a benchmark's classes are split among sites; 1 is skewed."""
     false_alarm_rate: float = Field(0.05, gt=0, lt=1)

@@ -13,7 +13,14 @@ from client_app.nodes.model import NodesModel
 from fedcore.data.forms import Categories, Features, Split
 from fedcore.data.node_benchmarks import load_graph
 from fedcore.data.nodes_example import generate_graph
-from fedcore.data.partition import WholeGraph, cut_out, deal, random_split, simple_adjacency
+from fedcore.data.partition import (
+    WholeGraph,
+    cut_out,
+    deal,
+    numbered_columns,
+    random_split,
+    simple_adjacency,
+)
 from fedcore.errors import TrellisError
 from fedcore.nodes.scorer import MOST_SELF_TRAINING_ROWS, self_training_sample
 from trellis.local import LocalGrid
@@ -177,7 +184,7 @@ def test_rare_positives_on_a_curve_among_odd_columns(federate):
     columns = np.column_stack([plain * [1e8, 1e-10] + [1e9, 1e-9], np.full(6000, 7.0)])
     columns[1::50, 0] = np.nan
     adjacency = simple_adjacency(rng.integers(6000, size=(2, 6000)), 6000)
-    parts = split_up(WholeGraph(adjacency, labels, numeric=columns), sites=2)
+    parts = split_up(WholeGraph(adjacency, labels, columns=numbered_columns(columns)), sites=2)
     run = federate(parts)
     tested = [table[p.split == Split.TEST] for table, p in zip(run.tables, parts, strict=True)]
     truth = np.concatenate([labels[table.node.astype(int)] for table in tested])
