@@ -1,0 +1,1 @@
+"""Measurements. Without this file, an installed package of the same name would hide them."""
