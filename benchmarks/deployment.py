@@ -28,7 +28,6 @@ from trellis.federation.provision import provision
 from trellis.federation.proxy import start_proxy
 from trellis.federation.supernode import connection_options
 from trellis.flower.runs import pass_on, run_app, write_app
-from trellis.flower.superlink import SuperLink
 from trellis.flower.supervisor import Supervisor, free_port, supervise
 
 APPS = Path(__file__).parent / "flower_apps"
@@ -44,7 +43,7 @@ class Bench:
         self.sites = [f"site-{number}" for number in range(sites)]
         provision(f"127.0.0.1:{free_port()}", self.sites, folder / "kits")
         self.kit = CoordinatorKit.open(folder / "kits" / "coordinator")
-        self.link = SuperLink(self.kit.superlink_port, self.kit.authority)
+        self.link = self.kit.superlink
         for task in ("anomaly", "nodes"):
             write_example(task, [folder / task / site for site in self.sites])
 

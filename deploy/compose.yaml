@@ -18,6 +18,8 @@ services:
   coordinator:
     <<: *party
     command: [coordinator, /kit]
+    # Only if OWNER is root: nginx then hands its workers and their folder to `nobody`.
+    cap_add: [CHOWN, DAC_OVERRIDE, KILL, SETGID, SETUID]
     ports: ["8443:8443"]
     volumes:
       - ${FEDERATION:?set FEDERATION to the folder that holds kits}/kits/coordinator:/kit:ro

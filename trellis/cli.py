@@ -34,12 +34,13 @@ SiteFolder = Annotated[Path, Argument(metavar="DIR", help="A site's folder.")]
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting. Repeatable.")
 ]
+CoordinatorKit = Annotated[Path, Argument(metavar="COORDINATOR_KIT")]
 Device = Annotated[str | None, Option(help="auto, cpu, cuda or cuda:N.")]
 
 
 @app.command()
 def run(
-    preset: Annotated[str | None, Argument(help="A built-in preset, or a YAML file.")] = None,
+    preset: Annotated[str | None, Argument()] = None,
     assignments: Assignments = None,
     site: Annotated[
         list[Path] | None, Option(metavar="DIR", help="One simulated site's folder. Repeatable.")
@@ -51,7 +52,10 @@ def run(
         Path | None, Option(metavar="KIT", help="The coordinator's kit: run on its real sites.")
     ] = None,
 ) -> None:
-    """Train a federation. With no arguments, on the embedded example."""
+    """Train a federation. With no arguments, on the embedded example.
+
+    PRESET is a built-in preset, or a YAML file of settings.
+    """
     from fedcore.settings.loading import parse_assignments
 
     trellis.run(
@@ -112,18 +116,34 @@ def report(run_dir: Annotated[Path, Argument(help="A run's folder.")]) -> None:
 
 @app.command()
 def provision(
-    host: Annotated[str, Option(metavar="HOST:PORT", help="Where sites reach the coordinator.")],
-    sites: Annotated[str, Option(metavar="a,b,c", help="The sites' names.")],
-    out: Annotated[Path, Option(metavar="KITS", help="Where the kits go.")],
+    out: Annotated[Path, Option(metavar="KITS", help="The folder of the kits.")],
+    host: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Where sites reach the coordinator.")
+    ] = None,
+    sites: Annotated[str | None, Option(metavar="a,b,c", help="The sites' names.")] = None,
+    add: Annotated[str | None, Option(metavar="SITE", help="Write one more site's kit.")] = None,
+    revoke: Annotated[str | None, Option(metavar="SITE", help="Shut a site out.")] = None,
+    renew: Annotated[bool, Option("--renew", help="Renew the coordinator's certificate.")] = False,
 ) -> None:
-    """Write one kit of certificates and keys for each party of a real federation."""
-    from trellis.federation.provision import provision
+    """Write a kit for each party of a real federation, or change its members."""
+    from trellis.federation import provision as kits
 
-    print(*provision(host, [name.strip() for name in sites.split(",")], out), sep="\n")
+    match host, sites, add, revoke, renew:
+        case str(address), str(names), None, None, False:
+            listed = [name.strip() for name in names.split(",")]
+            print(*kits.provision(address, listed, out), sep="\n")
+        case None, None, str(name), None, False:
+            print(kits.add_site(name, out))
+        case None, None, None, str(name), False:
+            kits.revoke_site(name, out)
+        case None, None, None, None, True:
+            kits.renew(out)
+        case _:
+            raise typer.BadParameter("Give --host and --sites, or one of --add, --revoke, --renew.")
 
 
 @app.command()
-def coordinator(kit: Annotated[Path, Argument(help="The coordinator's kit.")]) -> None:
+def coordinator(kit: CoordinatorKit) -> None:
     """Serve a real federation, until stopped."""
     from trellis.federation.coordinator import serve
 
@@ -131,16 +151,54 @@ def coordinator(kit: Annotated[Path, Argument(help="The coordinator's kit.")]) -
 
 
 @app.command()
+def status(
+    kit: CoordinatorKit,
+    as_json: Annotated[bool, Option("--json", help="For a monitor.")] = False,
+) -> None:
+    """Show who is connected, what is running, and when the certificate expires."""
+    from trellis.federation.status import read_status
+
+    found = read_status(kit)
+    print(found.model_dump_json(indent=2) if as_json else found)
+    raise typer.Exit(0 if found.serving else 1)
+
+
+@app.command()
+def stop(kit: CoordinatorKit) -> None:
+    """Stop the federation's run, so that it can be resumed."""
+    from trellis.federation.status import stop_run
+
+    stop_run(kit)
+
+
+@app.command()
 def site(
-    kit: Annotated[Path, Argument(help="This site's kit.")],
+    kit: Annotated[Path, Argument(metavar="SITE_KIT")],
     data: Annotated[Path, Option(metavar="DIR", help="This site's folder.")],
     out: Annotated[Path | None, Option(metavar="DIR", help="Where its results go.")] = None,
     device: Device = None,
+    keep_days: Annotated[
+        float, Option(min=0, metavar="DAYS", help="How long an unfinished run's keys are kept.")
+    ] = 14,
 ) -> None:
     """Take part in a real federation, until stopped."""
     from trellis.federation.site import serve
 
-    serve(kit, data, out, device)
+    serve(kit, data, out, device, keep_days)
+
+
+@app.command()
+def runs(
+    out: Annotated[Path | None, Option(metavar="DIR", help="As given to `trellis site`.")] = None,
+    remove: Annotated[
+        list[str] | None, Option(metavar="RUN", help="Delete a run, model and all. Repeatable.")
+    ] = None,
+) -> None:
+    """List a site's runs, or remove some."""
+    from trellis.federation.site_runs import describe_runs, remove_runs
+
+    remove_runs(out, remove or [])
+    print(describe_runs(out))
 
 
 def main() -> None:

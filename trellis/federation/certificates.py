@@ -2,6 +2,7 @@
 
 import ipaddress
 import secrets
+import ssl
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
@@ -17,13 +18,13 @@ from fedcore.errors import StorageError
 from trellis.flower.environment import LOOPBACK
 
 LIFETIME = timedelta(days=730)
+AUTHORITY_LIFETIME = 15 * LIFETIME
 UNENCRYPTED = serialization.NoEncryption()
 
 
-class ServerIdentity(NamedTuple):
+class Identity(NamedTuple):
     """In PEM."""
 
-    authority: bytes
     certificate: bytes
     key: bytes
 
@@ -35,10 +36,10 @@ class SiteIdentity(NamedTuple):
     public_key: bytes
 
 
-def new_server_identity(host: str) -> ServerIdentity:
-    """The authority signs this one certificate and its key is dropped, so it signs no other."""
-    authority_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
-    issuer = _name(f"Trellis federation {secrets.token_hex(4)}")
+def new_authority() -> Identity:
+    """Return the certificate that sites trust, and the key that signs the coordinator's."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = _name(f"Trellis federation {secrets.token_hex(4)}")
     signs_certificates = x509.KeyUsage(
         digital_signature=False,
         content_commitment=False,
@@ -50,28 +51,36 @@ def new_server_identity(host: str) -> ServerIdentity:
         encipher_only=False,
         decipher_only=False,
     )
-    authority = (
-        _draft(issuer, issuer, authority_key)
+    certificate = (
+        _draft(name, name, key, AUTHORITY_LIFETIME)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(signs_certificates, critical=True)
-        .sign(authority_key, hashes.SHA256())
+        .sign(key, hashes.SHA256())
     )
+    return _identity(certificate, key)
+
+
+def new_server_identity(host: str, authority: Identity) -> Identity:
+    """Raise ValueError unless `authority` is a certificate and its own key."""
+    issuer = x509.load_pem_x509_certificate(authority.certificate)
+    authority_key = serialization.load_pem_private_key(authority.key, None)
+    if not isinstance(authority_key, ec.EllipticCurvePrivateKey) or (
+        authority_key.public_key() != issuer.public_key()
+    ):
+        raise ValueError("The key is not the certificate's.")
+    key = ec.generate_private_key(ec.SECP256R1())
     # The proxy and the SuperExec reach the SuperLink on the loopback address.
     hosts = map(_general_name, dict.fromkeys([host, "localhost", LOOPBACK]))
     signer = x509.AuthorityKeyIdentifier.from_issuer_public_key(authority_key.public_key())
     certificate = (
-        _draft(_name("Trellis coordinator"), issuer, key)
+        _draft(_name("Trellis coordinator"), issuer.subject, key, LIFETIME)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
         .add_extension(x509.SubjectAlternativeName(hosts), critical=False)
         .add_extension(signer, critical=False)
         .sign(authority_key, hashes.SHA256())
     )
-    return ServerIdentity(
-        authority.public_bytes(Encoding.PEM),
-        certificate.public_bytes(Encoding.PEM),
-        key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, UNENCRYPTED),
-    )
+    return _identity(certificate, key)
 
 
 def new_site_identity() -> SiteIdentity:
@@ -95,13 +104,27 @@ def read_site_key(path: Path) -> bytes:
 
 def expiry(certificate: Path) -> datetime:
     try:
-        return x509.load_pem_x509_certificate(certificate.read_bytes()).not_valid_after_utc
+        return _end(certificate.read_bytes())
     except ValueError:
         raise StorageError(f"{certificate} is not a certificate. Copy the kit again.") from None
 
 
+def served_expiry(port: int) -> datetime:
+    """Of the certificate in use on a loopback port, which until a restart is not a renewed one."""
+    return _end(ssl.get_server_certificate((LOOPBACK, port), timeout=30).encode())
+
+
+def _end(certificate: bytes) -> datetime:
+    return x509.load_pem_x509_certificate(certificate).not_valid_after_utc
+
+
+def _identity(certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> Identity:
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, UNENCRYPTED)
+    return Identity(certificate.public_bytes(Encoding.PEM), private)
+
+
 def _draft(
-    subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePrivateKey
+    subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePrivateKey, lifetime: timedelta
 ) -> x509.CertificateBuilder:
     now = datetime.now(UTC)
     return x509.CertificateBuilder(
@@ -111,7 +134,7 @@ def _draft(
         serial_number=x509.random_serial_number(),
         # A site whose clock is behind should hear about its clock, not about the certificate.
         not_valid_before=now - timedelta(days=2),
-        not_valid_after=now + LIFETIME,
+        not_valid_after=now + lifetime,
     ).add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
 
 

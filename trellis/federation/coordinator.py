@@ -3,9 +3,9 @@
 import contextlib
 import socket
 import time
-from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import NoReturn
 
 from fedcore.errors import RunError, StorageError
 from fedcore.log import log
@@ -19,7 +19,8 @@ from trellis.flower.superlink import SuperLink
 from trellis.flower.supervisor import Command, Supervisor, supervise
 
 EXPIRY_NOTICE = timedelta(days=30)
-ROLL_CALL_SECONDS = 2
+RENEW = "Run `trellis provision --renew`, and restart the coordinator."
+WATCH_SECONDS = 1
 
 
 def serve(kit: Path) -> None:
@@ -27,12 +28,10 @@ def serve(kit: Path) -> None:
     opened = CoordinatorKit.open(kit)
     with contextlib.suppress(KeyboardInterrupt), supervise() as supervisor:
         link = start_superlink(supervisor, opened)
-        sites = list(opened.site_keys())
-        with relay_polls(link, len(sites)) as relay_port:
+        with relay_polls(link) as relay_port:
             start_proxy(supervisor, opened, relay_port, pass_on)
-            log.info("Serving at %s for %s.", opened.address, ", ".join(sites))
-            for news in _comings_and_goings(supervisor, link):
-                log.info("%s", news)
+            log.info("Serving at %s for %s.", opened.address, ", ".join(opened.site_keys()))
+            _watch(supervisor, opened)
 
 
 def start_superlink(supervisor: Supervisor, kit: CoordinatorKit) -> SuperLink:
@@ -40,19 +39,21 @@ def start_superlink(supervisor: Supervisor, kit: CoordinatorKit) -> SuperLink:
     keys = {name: read_site_key(path) for name, path in kit.site_keys().items()}
     if len(set(keys.values())) < len(keys):
         raise StorageError(f"Two files in {kit.folder / 'sites'} hold the same key.")
-    _check_expiry(kit)
+    if (end := expiry(kit.certificate)) < datetime.now(UTC):
+        raise StorageError(f"The coordinator's certificate expired on {end:%F}. {RENEW}")
     _check_port(kit.address.port, "Stop what uses it.")
     _check_port(kit.superlink_port, "Stop what uses it, or change superlink-port in kit.json.")
     find_nginx()
 
-    link = SuperLink(kit.superlink_port, kit.authority)
+    link = kit.superlink
     tls: Command = [
         *("--ssl-ca-certfile", kit.authority),
         *("--ssl-certfile", kit.certificate),
         *("--ssl-keyfile", kit.key),
     ]
     link.start(supervisor, ["--enable-supernode-auth", *tls], _hear)
-    link.register(keys)
+    for name, key in keys.items():
+        link.register(name, key)
     return link
 
 
@@ -65,25 +66,48 @@ def _hear(line: str) -> None:
         log.warning("Refused a SuperNode whose site still counts as connected.")
 
 
-def _comings_and_goings(supervisor: Supervisor, link: SuperLink) -> Iterator[str]:
+def _watch(supervisor: Supervisor, kit: CoordinatorKit) -> NoReturn:
+    """Keep the SuperLink's members those of the kit, and log what an operator should know."""
+    end, reminded = expiry(kit.certificate), None
     present: set[str] = set()
+    followed = None
     while True:
-        time.sleep(ROLL_CALL_SECONDS)
         supervisor.check()
-        with contextlib.suppress(RunError):  # a busy SuperLink is asked again later
-            online = link.online()
-            yield from (f"{site} has connected." for site in sorted(online - present))
-            yield from (f"{site} has gone." for site in sorted(present - online))
+        now = datetime.now(UTC)
+        if end < now + EXPIRY_NOTICE and reminded != now.date():
+            reminded = now.date()
+            log.warning("The coordinator's certificate expires on %s. %s", f"{end:%F}", RENEW)
+        # A busy SuperLink is asked again later, and so is a folder that changes under our eyes.
+        with contextlib.suppress(RunError, FileNotFoundError):
+            files = {name: path.stat().st_ctime_ns for name, path in kit.site_keys().items()}
+            if files != followed:
+                _follow_kit(kit)
+                followed = files
+            online = kit.superlink.online()
+            for site in sorted(online ^ present):
+                log.info("%s has %s.", site, "connected" if site in online else "gone")
             present = online
+        time.sleep(WATCH_SECONDS)
 
 
-def _check_expiry(kit: CoordinatorKit) -> None:
-    end = expiry(kit.certificate)
-    advice = "Run `trellis provision` again, and hand out the new kits."
-    if end < datetime.now(UTC):
-        raise StorageError(f"The coordinator's certificate expired on {end:%F}. {advice}")
-    if end < datetime.now(UTC) + EXPIRY_NOTICE:
-        log.warning("The coordinator's certificate expires on %s. %s", f"{end:%F}", advice)
+def _follow_kit(kit: CoordinatorKit) -> None:
+    """Register and unregister SuperNodes. One bad file keeps no other from taking effect."""
+    link, listed = kit.superlink, set()
+    for name, path in kit.site_keys().items():
+        try:
+            listed.add((name, read_site_key(path)))
+        except (OSError, StorageError) as error:
+            log.warning("%s", error)
+    registered = {(node.name, node.public_key): node.node_id for node in link.nodes()}
+    for name, key in registered.keys() - listed:
+        link.unregister(registered[name, key])
+        log.info("The key of %s is revoked.", name)
+    for name, key in listed - registered.keys():
+        try:
+            link.register(name, key)
+            log.info("%s may join.", name)
+        except RunError:
+            log.warning("Cannot admit %s: its key is another's, or revoked until a restart.", name)
 
 
 def _check_port(port: int, advice: str) -> None:

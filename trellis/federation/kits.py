@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from fedcore.errors import SettingsError, StorageError
+from fedcore.errors import RunError, SettingsError, StorageError
 from fedcore.storage import Format, write_atomically
+from trellis.flower.superlink import SuperLink
+from trellis.flower.supervisor import is_listening
 
-COORDINATOR_KIT = Format("coordinator kit", 1)
+COORDINATOR_KIT = Format("coordinator kit", 2)  # version 1 has no ca.key
 SITE_KIT = Format("site kit", 1)
 MANIFEST = "kit.json"
 HOST_PATTERN = re.compile(r"([A-Za-z0-9]([A-Za-z0-9.-]{0,251}[A-Za-z0-9])?|\[[0-9A-Fa-f:]+\]):\d+")
@@ -58,8 +60,6 @@ class CoordinatorKit(Kit):
         facts = _read_manifest(folder, COORDINATOR_KIT, {"address": str, "superlink-port": int})
         kit = cls(folder, Address.parse(facts["address"]), facts["superlink-port"])
         _check_files(kit.key, kit.authority, kit.certificate)
-        if not kit.site_keys():
-            raise StorageError(f"{folder / 'sites'} holds no site's public key.")
         return kit
 
     def write_manifest(self) -> None:
@@ -72,6 +72,28 @@ class CoordinatorKit(Kit):
     @property
     def key(self) -> Path:
         return self.folder / "server.key"
+
+    @property
+    def authority_key(self) -> Path:
+        """Needed only to renew the certificate."""
+        return self.folder / "ca.key"
+
+    @property
+    def latest_run(self) -> Path:
+        """Names the folder of the run that was last submitted."""
+        return self.folder / "latest-run"
+
+    @property
+    def superlink(self) -> SuperLink:
+        return SuperLink(self.superlink_port, self.authority)
+
+    def running_superlink(self) -> SuperLink:
+        if not is_listening(self.superlink_port):
+            raise RunError(
+                "No coordinator runs on this machine. "
+                f"Start `trellis coordinator {self.folder}` first."
+            )
+        return self.superlink
 
     def site_key(self, name: str) -> Path:
         return self.folder / "sites" / f"{name}.pub"

@@ -64,7 +64,7 @@ def _explain(error: httpx.HTTPError, kit: SiteKit) -> str:
         case ssl.SSLCertVerificationError(verify_code=code) if code in OUT_OF_DATE:
             return (
                 f"The certificate of {kit.address} is not valid on {time.strftime('%F')}. If that "
-                "is not today, set this machine's clock. Otherwise ask the operator for a new kit."
+                "is not today, set this machine's clock. Otherwise ask the operator to renew it."
             )
         case ssl.SSLCertVerificationError(verify_code=code) if code in OTHER_HOST:
             return (

@@ -43,6 +43,6 @@ def start_proxy(
         (folder / path.name).symlink_to(path)
     configuration = folder / "nginx.conf"
     configuration.write_text(proxy_configuration(kit.address, kit.superlink_port, relay_port))
-    command = [find_nginx(), "-e", "stderr", "-p", str(folder), "-c", str(configuration)]
+    command = [find_nginx(), "-p", str(folder), "-c", str(configuration)]
     supervisor.start("nginx", command, listener)
     supervisor.wait_for_port(kit.address.port)

@@ -30,10 +30,10 @@ HOP_HEADERS = {"connection", "content-encoding", "content-length", "host", "tran
 class Relay(ThreadingHTTPServer):
     request_queue_size = 512
 
-    def __init__(self, superlink: httpx.Client, sites: int) -> None:
+    def __init__(self, superlink: httpx.Client) -> None:
         super().__init__((LOOPBACK, 0), _Poll)
         self.superlink = superlink
-        self.shortest_pause = sites / POLLS_PER_SECOND
+        self.held: set[object] = set()
         self.last_message = -math.inf
 
 
@@ -42,11 +42,14 @@ class _Poll(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         with contextlib.suppress(ConnectionError):
+            self.server.held.add(self)
             try:
                 answer = self._ask_until_answered()
             except httpx.HTTPError:
                 self.send_error(HTTPStatus.BAD_GATEWAY)
                 return
+            finally:
+                self.server.held.remove(self)
             self.send_response_only(answer.status_code)
             for name, value in answer.headers.items():
                 if name not in HOP_HEADERS:
@@ -75,7 +78,10 @@ class _Poll(BaseHTTPRequestHandler):
                 return answer
             if time.monotonic() > give_up:
                 return answer
-            pause = max(relay.shortest_pause, min((time.monotonic() - start) / 10, LONGEST_PAUSE))
+            pause = max(
+                len(relay.held) / POLLS_PER_SECOND,
+                min((time.monotonic() - start) / 10, LONGEST_PAUSE),
+            )
             # A message is handed out only once, so none is fetched for a site that has hung up.
             if select.select([self.connection], [], [], pause)[0]:
                 raise ConnectionAbortedError
@@ -85,7 +91,7 @@ class _Poll(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def relay_polls(link: SuperLink, sites: int) -> Iterator[int]:
+def relay_polls(link: SuperLink) -> Iterator[int]:
     """Serve in the background, and yield the loopback port."""
     client = httpx.Client(
         base_url=f"https://{link.address}",
@@ -94,7 +100,7 @@ def relay_polls(link: SuperLink, sites: int) -> Iterator[int]:
         timeout=HOLD_SECONDS,
         trust_env=False,
     )
-    with client, Relay(client, sites) as relay:
+    with client, Relay(client) as relay:
         threading.Thread(target=relay.serve_forever, daemon=True).start()
         try:
             yield relay.server_port

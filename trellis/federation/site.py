@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-import secrets
 import sys
 import tempfile
 import time
@@ -13,9 +12,10 @@ from fedcore import errors
 from fedcore.errors import DeviceError, RunError, StorageError
 from fedcore.log import log
 from fedcore.settings.model import DEVICE_PATTERN, default_runs_folder
-from trellis.federation.certificates import new_server_identity
+from trellis.federation.certificates import new_authority, new_server_identity
 from trellis.federation.kits import SiteKit
 from trellis.federation.preflight import check_connection
+from trellis.federation.site_runs import Sweeper
 from trellis.federation.supernode import SuperNode
 from trellis.flower.environment import LOOPBACK
 from trellis.flower.executor import Line
@@ -28,7 +28,7 @@ RETRY_SECONDS = 2
 REFUSED_SECONDS = 75
 
 
-def serve(kit: Path, data: Path, out: Path | None, device: str | None) -> None:
+def serve(kit: Path, data: Path, out: Path | None, device: str | None, keep_days: float) -> None:
     """Take part in every run of the kit's federation, until Ctrl-C or SIGTERM."""
     opened = SiteKit.open(kit)
     if device and not re.fullmatch(DEVICE_PATTERN, device):
@@ -43,11 +43,13 @@ def serve(kit: Path, data: Path, out: Path | None, device: str | None) -> None:
             **({"device": device} if device else {}),
         }
         line = Line(supervisor.folder, free_port())
-        identity = new_server_identity(LOOPBACK)
-        line.write(secrets.token_bytes(32), identity.authority, identity.certificate, identity.key)
+        authority = new_authority()
+        line.write(authority.certificate, *new_server_identity(LOOPBACK, authority))
+        sweeper = Sweeper(Path(node_config["out"]), opened.name, keep_days)
+        sweeper.sweep()
         executor = _Executor(supervisor, line, node_config)
         log.info("Results will be in %s", node_config["out"])
-        _stay_connected(supervisor, opened, executor)
+        _stay_connected(supervisor, opened, executor, sweeper)
 
 
 class _Executor:
@@ -83,11 +85,14 @@ class _Executor:
         return service
 
 
-def _stay_connected(supervisor: Supervisor, kit: SiteKit, executor: _Executor) -> None:
+def _stay_connected(
+    supervisor: Supervisor, kit: SiteKit, executor: _Executor, sweeper: Sweeper
+) -> None:
     refused_since = None
     while True:
         node = SuperNode(supervisor, kit, executor.line)
         while node.serving and executor.service.running:
+            sweeper.sweep()
             time.sleep(0.2)
         # Even one that still runs: it would wait for the reply of an executor that has gone.
         supervisor.dismiss(node.service)
@@ -108,13 +113,13 @@ def _stay_connected(supervisor: Supervisor, kit: SiteKit, executor: _Executor) -
         elif time.monotonic() - refused_since > REFUSED_SECONDS:
             raise RunError(
                 f"The coordinator keeps refusing {kit.name}. Either this kit is in use on another "
-                f"machine, or the coordinator's kit has no sites/{kit.name}.pub for this key."
+                "machine, or its key was revoked. Ask the operator."
             )
         time.sleep(RETRY_SECONDS)
-        _wait_for_coordinator(kit)
+        _wait_for_coordinator(kit, sweeper)
 
 
-def _wait_for_coordinator(kit: SiteKit) -> None:
+def _wait_for_coordinator(kit: SiteKit, sweeper: Sweeper) -> None:
     """A site that has reached its coordinator once waits for it for as long as it takes."""
     said = set()
     while True:
@@ -124,6 +129,7 @@ def _wait_for_coordinator(kit: SiteKit) -> None:
             if (cause := type(problem.__cause__)) not in said:
                 said.add(cause)
                 log.warning("%s", problem)
+        sweeper.sweep()
         time.sleep(RETRY_SECONDS)
 
 

@@ -1,9 +1,14 @@
 """`trellis run --federation`: start a run from the coordinator's machine, and follow it."""
 
+import contextlib
+import os
+import socket
+from collections.abc import Iterator
 from pathlib import Path
 
-from fedcore.errors import RunError, SettingsError
+from fedcore.errors import RunError, SettingsError, StorageError
 from fedcore.settings import Settings
+from fedcore.storage import write_atomically
 from trellis.federation.kits import CoordinatorKit
 from trellis.flower.runs import run_trellis
 from trellis.flower.superlink import SuperLink
@@ -18,19 +23,13 @@ def run_federation(settings: Settings, kit: Path) -> None:
         raise SettingsError(
             f"{', '.join(strangers)}: not in this federation. Its sites are {', '.join(members)}."
         )
+    if not members:
+        raise SettingsError("This federation has no sites. Use `trellis provision --add`.")
     settings = settings.model_copy(update={"site_names": settings.site_names or members})
-    if not is_listening(opened.superlink_port):
-        raise RunError(
-            f"No coordinator runs on this machine. Start `trellis coordinator {kit}` first."
-        )
-    link = SuperLink(opened.superlink_port, opened.authority)
-    with supervise() as supervisor:
-        # A site holds one run in memory, and would load its data anew for every message of two.
-        if any(status.status != "finished" for status in link.runs().values()):
-            raise RunError(
-                "This federation is busy with another run. Wait for it to end, or stop it by "
-                "restarting the coordinator."
-            )
+    link = opened.running_superlink()
+    with _turn(link), supervise() as supervisor:
+        with contextlib.suppress(OSError, StorageError):  # a kit may be mounted read-only
+            write_atomically(opened.latest_run, os.fsencode(str(settings.out)), durable=False)
         try:
             run_trellis(supervisor, link, settings)
         except RunError as error:
@@ -40,3 +39,21 @@ def run_federation(settings: Settings, kit: Path) -> None:
                 "The coordinator stopped. Start it again, and continue the run by adding: "
                 f"--out {settings.out} --resume"
             ) from error
+
+
+@contextlib.contextmanager
+def _turn(link: SuperLink) -> Iterator[None]:
+    """A site holds one run in memory, and would load its data anew for every message of two."""
+    busy = RunError(
+        "This federation is busy with another run. `trellis status` shows it, and `trellis stop` "
+        "stops it."
+    )
+    # A name that one process holds at a time. Like the port, it needs no folder to write in.
+    with socket.socket(socket.AF_UNIX) as claim:
+        try:
+            claim.bind(f"\0trellis-{link.port}")
+        except OSError:
+            raise busy from None
+        if link.unfinished_runs():  # it may have outlived the command that started it
+            raise busy
+        yield

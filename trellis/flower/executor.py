@@ -6,6 +6,7 @@ its public API. Usage, for the SuperNode: `python -m trellis.flower.executor OPT
 """
 
 import contextlib
+import secrets
 import threading
 import time
 from collections.abc import Iterator
@@ -56,7 +57,8 @@ class Line:
     folder: Path
     port: int
 
-    def write(self, secret: bytes, authority: bytes, certificate: bytes, key: bytes) -> None:
+    def write(self, authority: bytes, certificate: bytes, key: bytes) -> None:
+        secret = secrets.token_bytes(32)
         files = {"secret": secret, "ca.crt": authority, "line.crt": certificate, "line.key": key}
         for name, content in files.items():
             (self.folder / name).write_bytes(content)

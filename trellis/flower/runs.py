@@ -53,9 +53,12 @@ def run_trellis(
     supervisor: Supervisor, link: SuperLink, settings: Settings, options: Command = ()
 ) -> None:
     """Run the installed ServerApp and ClientApp with `settings`."""
-    config = to_run_config(settings)
+    # `out` is given as an override, which the SuperLink shows to `trellis status`.
+    config = to_run_config(settings) | {"out": ""}
+    override = supervisor.folder / "override.toml"
+    override.write_text(tomli_w.dumps({"out": settings.out}), encoding="utf-8")
     app = write_app(supervisor.folder / "app", "server_app.app:app", "client_app.app:app", config)
-    run_app(supervisor, link, app, options)
+    run_app(supervisor, link, app, ["--run-config", override, *options])
 
 
 def run_app(supervisor: Supervisor, link: SuperLink, app: Path, options: Command = ()) -> None:
@@ -76,8 +79,8 @@ def run_app(supervisor: Supervisor, link: SuperLink, app: Path, options: Command
     if run.id is None:
         raise stream.failure()
     # `flwr run` exits with 0 whatever became of the run.
-    status = link.runs().get(run.id)
-    if status is None or status.status != "finished":
+    ended = link.runs().get(run.id)
+    if ended is None or (status := ended.status).status != "finished":
         raise RunError("The connection to the SuperLink broke before the run ended.")
     if status.sub_status != "completed":
         raise RunError(FAILURE_PREFIX.sub("", status.details) or f"The run {status.sub_status}.")

@@ -12,12 +12,14 @@ from flwr.proto.control_pb2 import (
     ListRunsRequest,
     RegisterNodeRequest,
     StopRunRequest,
+    UnregisterNodeRequest,
 )
-from flwr.proto.run_pb2 import RunStatus
+from flwr.proto.node_pb2 import NodeInfo
+from flwr.proto.run_pb2 import Run
 from flwr.supercore.control import ControlHttpClient
 
 from fedcore.errors import RunError
-from trellis.flower.environment import LOOPBACK
+from trellis.flower.environment import LOOPBACK, keep_loopback_direct
 from trellis.flower.supervisor import Command, Listener, Supervisor
 
 
@@ -58,23 +60,32 @@ class SuperLink:
             environment=log_level("CRITICAL"),
         )
 
-    def register(self, public_keys: dict[str, bytes]) -> None:
-        """Admit the SuperNodes that hold these PEM keys, by name."""
+    def register(self, name: str, public_key: bytes) -> None:
+        """Admit the SuperNode that holds this PEM key."""
         with self._control() as control:
-            for name, key in public_keys.items():
-                control.RegisterNode(RegisterNodeRequest(public_key=key, name=name))
+            control.RegisterNode(RegisterNodeRequest(public_key=public_key, name=name))
+
+    def unregister(self, node_id: int) -> None:
+        """Refuse a SuperNode's every call from now on, and its key until the next start."""
+        with self._control() as control:
+            control.UnregisterNode(UnregisterNodeRequest(node_id=node_id))
+
+    def nodes(self) -> list[NodeInfo]:
+        """Return the SuperNodes that are registered."""
+        with self._control() as control:
+            nodes = control.ListNodes(ListNodesRequest()).nodes_info
+        return [node for node in nodes if node.status != "unregistered"]
 
     def online(self) -> set[str]:
         """Return the names of the SuperNodes that are connected."""
-        with self._control() as control:
-            nodes = control.ListNodes(ListNodesRequest()).nodes_info
-        return {node.name for node in nodes if node.status == "online"}
+        return {node.name for node in self.nodes() if node.status == "online"}
 
-    def runs(self) -> dict[int, RunStatus]:
-        """Return the status of every run, by its id."""
+    def runs(self) -> dict[int, Run]:
         with self._control() as control:
-            runs = control.ListRuns(ListRunsRequest()).run_dict
-        return {run_id: run.status for run_id, run in runs.items()}
+            return dict(control.ListRuns(ListRunsRequest()).run_dict)
+
+    def unfinished_runs(self) -> list[Run]:
+        return [run for run in self.runs().values() if run.status.status != "finished"]
 
     def stop_run(self, run_id: int) -> None:
         with self._control() as control:
@@ -82,6 +93,7 @@ class SuperLink:
 
     @contextmanager
     def _control(self) -> Iterator[ControlHttpClient]:
+        keep_loopback_direct()
         authority = self.authority.read_bytes() if self.authority else None
         client = ControlHttpClient.from_server_address(self.address, not authority, authority, [])
         try:

@@ -32,7 +32,21 @@ def test_nginx_accepts_the_proxy_file_in_a_kit(tmp_path):
     kit = CoordinatorKit.open(provision("127.0.0.1:8443", ["a"], tmp_path)[0])
     text = (DEPLOY / "nginx.conf").read_text().replace("*:8443", f"127.0.0.1:{free_port()}")
     (kit.folder / "nginx.conf").write_text(text)
-    subprocess.run([nginx, "-t", "-e", "stderr", "-p", kit.folder, "-c", "nginx.conf"], check=True)
+    subprocess.run([nginx, "-t", "-p", kit.folder, "-c", "nginx.conf"], check=True)
+
+
+def test_no_kit_can_be_committed_wherever_it_is_put(tmp_path):
+    subprocess.run(["git", "init", "--quiet", tmp_path], check=True)
+    provision("127.0.0.1:8443", ["a"], tmp_path / "any name")
+    (tmp_path / "notes").touch()
+    status = ["git", "status", "--porcelain", "--untracked-files=all"]
+    assert subprocess.check_output(status, cwd=tmp_path, text=True) == "?? notes\n"
+
+
+def test_the_image_takes_nothing_from_the_checkout_but_the_wheel_and_its_constraints():
+    last_stage = (DEPLOY / "Dockerfile").read_text().split("\nFROM ")[-1].splitlines()
+    taken = [line.split()[1:-1] for line in last_stage if line.startswith(("COPY", "ADD"))]
+    assert taken == [["constraints.txt"], ["--from=build", "/wheel"]]
 
 
 def test_units_and_containers_use_commands_that_exist():

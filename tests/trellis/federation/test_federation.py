@@ -22,7 +22,7 @@ PORT = 8443
 TABLES = {"anomaly": "scores.csv", "nodes": "predictions.csv"}
 COMMON = {"seed": 100, "quorum": 1.0, "pages": False}
 JOBS = {
-    "anomaly": COMMON | {"task": "anomaly", "rounds": 4},
+    "anomaly": COMMON | {"task": "anomaly", "rounds": 12},
     "nodes": COMMON
     | {"task": "nodes", "rounds": 2, "classifier.scorer-steps": 1, "classifier.hops": 1},
 }
@@ -65,13 +65,13 @@ SUBMIT = """
 import pathlib, sys
 from fedcore.log import log_to_console
 from trellis.federation.kits import CoordinatorKit
-from trellis.flower import runs, superlink, supervisor
+from trellis.flower import runs, supervisor
 log_to_console()
 kit = CoordinatorKit.open(pathlib.Path("kit"))
 with supervisor.supervise() as programs:
     app = runs.write_app(programs.folder / "app", "bundle:server", "bundle:client", {})
     (app / "bundle.py").write_text(sys.argv[1])
-    runs.run_app(programs, superlink.SuperLink(kit.superlink_port, kit.authority), app)
+    runs.run_app(programs, kit.superlink, app)
 """
 
 
@@ -106,6 +106,14 @@ class Federation:
 
     def run(self, out, *arguments):
         return self.hub.trellis("run", "--federation", "kit", "--out", out, *arguments)
+
+    def command(self, *arguments):
+        program = self.hub.trellis(*arguments)
+        assert program.wait() == 0, program.output
+        return program.output
+
+    def status(self):
+        return json.loads(self.command("status", "kit", "--json"))
 
     def knock(self, name, doors):
         output = self.machines[name].call(sys.executable, "-c", KNOCK, HUB, json.dumps(doors))
@@ -208,9 +216,20 @@ def test_an_unregistered_site_cannot_join(federation):
     federation.coordinator.wait_for_text("whose key is not in this kit")
 
 
-def test_nodes_match_the_local_engine(federation):
+def test_nodes_match_the_local_engine_though_stopped_while_a_site_works(federation):
     federation.serve("nodes")
+    slow = federation.sites["b"].member("federation.resident")
     run = federation.run("run-1", *as_flags(JOBS["nodes"]))
+    run.wait_for((federation.hub.disk / "run-1/checkpoint.safetensors").exists)
+    slow.suspend()
+    status = federation.status()
+    assert status["busy"] and status["run"]["status"] == "running"
+    assert [site["connected"] for site in status["sites"].values()] == [True] * len(SITES)
+    assert "--resume" in federation.command("stop", "kit")
+    assert run.wait() == 1
+    slow.resume()
+
+    run = federation.run("run-1", "--resume")
     assert run.wait() == 0, run.output
     assert "CKKS-encrypted" in run.output
     federation.check_against_local_engine("nodes", federation.hub.disk / "run-1")
@@ -277,6 +296,19 @@ def test_anomaly_matches_the_local_engine_whatever_is_killed(federation):
     assert "CKKS-encrypted" in resumed.output
     federation.check_against_local_engine("anomaly", out)
     federation.check_nothing_of_the_sites_is_at_the_coordinator()
+
+
+def test_a_site_is_revoked_and_added_again_without_a_restart(federation):
+    federation.serve("anomaly")
+    assert "refuses c" in federation.command("provision", "--revoke", "c", "--out", "kit")
+    assert list(federation.status()["sites"]) == ["a", "b"]
+    site = federation.sites["c"]
+    site.wait_for_text("The coordinator refused c")
+
+    assert "admits c" in federation.command("provision", "--add", "c", "--out", "kit")
+    joins = site.output.count("Connected to")
+    (federation.hub.disk / "c/site.key").rename(federation.machines["c"].disk / "kit/site.key")
+    site.wait_for_text("Connected to", joins + 1)
 
 
 def test_ctrl_c_stops_the_run_and_sigterm_the_services(federation):

@@ -7,10 +7,11 @@ import pytest
 
 from fedcore.errors import RunError, SettingsError, StorageError
 from fedcore.settings import resolve
-from trellis.federation import certificates, coordinator
+from trellis.federation import certificates, coordinator, submit
 from trellis.federation.kits import Address, CoordinatorKit, SiteKit
-from trellis.federation.provision import provision
+from trellis.federation.provision import add_site, provision, renew, revoke_site
 from trellis.federation.submit import run_federation
+from trellis.flower.superlink import SuperLink
 from trellis.flower.supervisor import free_port
 
 
@@ -26,15 +27,16 @@ def edit(kit, changes):
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | changes))
 
 
-def test_each_kit_holds_one_secret_that_no_other_has_and_only_its_owner_can_read(kits):
+def test_each_kit_holds_secrets_that_no_other_has_and_only_its_owner_can_read(kits):
     files = [path for path in kits.rglob("*") if path.is_file()]
     secrets = {path: path.read_bytes() for path in files if b"PRIVATE KEY" in path.read_bytes()}
     assert {str(path.relative_to(kits)) for path in secrets} == {
+        "coordinator/ca.key",
         "coordinator/server.key",
         "a/site.key",
         "b/site.key",
     }
-    assert len(set(secrets.values())) == 3
+    assert len(set(secrets.values())) == 4
     assert all(secret.count(b"BEGIN") == 1 for secret in secrets.values())
     assert not [path for path in [*files, *kits.iterdir()] if path.stat().st_mode & 0o077]
 
@@ -121,3 +123,47 @@ def test_a_run_needs_a_coordinator_and_its_sites(kits):
         run_federation(resolve({}), kits / "coordinator")
     with pytest.raises(SettingsError, match="c: not in this federation"):
         run_federation(resolve({"site-names": ["a", "c"]}), kits / "coordinator")
+
+
+def test_adding_and_revoking_change_no_other_kit(kits):
+    before = {path: path.read_bytes() for path in kits.rglob("*") if path.is_file()}
+    assert SiteKit.open(add_site("c", kits)).name == "c"
+    revoke_site("a", kits / "coordinator")
+    assert list(CoordinatorKit.open(kits / "coordinator").site_keys()) == ["b", "c"]
+    del before[kits / "coordinator/sites/a.pub"]
+    assert all(path.read_bytes() == content for path, content in before.items())
+    for change, name, message in [
+        (add_site, "B", "Two parties"),
+        (add_site, "a", "never overwritten"),
+        (add_site, "../d", "cannot name a site"),
+        (revoke_site, "a", "not in this federation"),
+    ]:
+        with pytest.raises(SettingsError, match=message):
+            change(name, kits)
+
+
+def test_a_kit_without_its_authority_key_takes_new_sites_and_says_how_to_renew(kits):
+    edit(kits / "coordinator", {"version": 1})
+    (kits / "coordinator/ca.key").write_bytes(certificates.new_authority().key)
+    with pytest.raises(StorageError, match="is not the key of"):
+        renew(kits)
+    (kits / "coordinator/ca.key").unlink()
+    add_site("c", kits)
+    with pytest.raises(StorageError, match=r"0\.1\.0.*hand out the new kits"):
+        renew(kits)
+
+
+def test_of_two_runs_submitted_at_once_one_is_refused(kits, monkeypatch):
+    """The second comes while the SuperLink has not yet heard of the first."""
+    hub, settings = kits / "coordinator", resolve({"out": str(kits / "run")})
+
+    def submit_another(*_):
+        monkeypatch.setattr(submit, "run_trellis", lambda *_: None)
+        with pytest.raises(RunError, match="busy with another run"):
+            run_federation(settings, hub)
+
+    monkeypatch.setattr(submit, "run_trellis", submit_another)
+    monkeypatch.setattr(SuperLink, "unfinished_runs", lambda _: [])
+    with socket.create_server(("127.0.0.1", CoordinatorKit.open(hub).superlink_port)):
+        run_federation(settings, hub)
+        run_federation(settings, hub)

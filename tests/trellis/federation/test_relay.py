@@ -29,7 +29,7 @@ def relaying(*answers):
         return answer
 
     client = httpx.Client(base_url="http://superlink", transport=httpx.MockTransport(superlink))
-    with Relay(client, sites=1) as server:
+    with Relay(client) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server, asked

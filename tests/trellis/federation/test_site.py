@@ -15,7 +15,7 @@ from fedcore.errors import DataError, DeviceError, RunError, StorageError
 from trellis.federation import certificates, site
 from trellis.federation.kits import Address, CoordinatorKit, SiteKit
 from trellis.federation.preflight import check_connection
-from trellis.federation.provision import provision
+from trellis.federation.provision import provision, renew
 from trellis.flower.supervisor import free_port
 
 
@@ -52,7 +52,7 @@ def stand_in(kit, seconds_off=0, status=401, host="127.0.0.1"):
 def test_a_closed_port(tmp_path):
     _, kit = make_kits(tmp_path)
     with pytest.raises(RunError, match=f"Cannot reach the coordinator at {kit.address}.*firewall"):
-        site.serve(kit.folder, tmp_path, tmp_path, None)
+        site.serve(kit.folder, tmp_path, tmp_path, None, 14)
 
 
 def test_an_unknown_name(tmp_path, monkeypatch):
@@ -79,10 +79,14 @@ def test_an_address_that_the_certificate_does_not_name(tmp_path):
         check_connection(edited)
 
 
-def test_an_expired_certificate(tmp_path, monkeypatch):
+def test_an_expired_certificate_is_renewed_for_the_same_kits(tmp_path, monkeypatch):
     monkeypatch.setattr(certificates, "LIFETIME", timedelta(days=-1))
     hub, kit = make_kits(tmp_path)
-    with stand_in(hub), pytest.raises(RunError, match=r"not valid on .* clock.* new kit"):
+    with stand_in(hub), pytest.raises(RunError, match=r"not valid on .* clock.* renew"):
+        check_connection(kit)
+    monkeypatch.setattr(certificates, "LIFETIME", timedelta(days=1))
+    renew(tmp_path)
+    with stand_in(hub):
         check_connection(kit)
 
 
@@ -103,19 +107,19 @@ def test_a_clock_that_flower_accepts_passes_on_to_the_data(tmp_path):
     hub, kit = make_kits(tmp_path)
     (tmp_path / "empty").mkdir()
     with stand_in(hub, seconds_off=100), pytest.raises(DataError, match="empty"):
-        site.serve(kit.folder, tmp_path / "empty", tmp_path / "out", None)
+        site.serve(kit.folder, tmp_path / "empty", tmp_path / "out", None, 14)
 
 
 def test_a_missing_device(tmp_path):
     hub, kit = make_kits(tmp_path)
     write_example("anomaly", [tmp_path / "data"], seed=100)
     with pytest.raises(DeviceError, match="not 'gpu'"):
-        site.serve(kit.folder, tmp_path / "data", tmp_path / "out", "gpu")
+        site.serve(kit.folder, tmp_path / "data", tmp_path / "out", "gpu", 14)
     with stand_in(hub), pytest.raises(DeviceError, match="cuda:99"):
-        site.serve(kit.folder, tmp_path / "data", tmp_path / "out", "cuda:99")
+        site.serve(kit.folder, tmp_path / "data", tmp_path / "out", "cuda:99", 14)
 
 
 def test_a_results_folder_that_cannot_be_made(tmp_path):
     hub, kit = make_kits(tmp_path)
     with stand_in(hub), pytest.raises(StorageError, match="Change --out"):
-        site.serve(kit.folder, tmp_path, kit.key / "out", None)
+        site.serve(kit.folder, tmp_path, kit.key / "out", None, 14)
