@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fedcore import storage
 from fedcore.arrays import Arrays
-from fedcore.data.forms import GraphPart, SiteData
+from fedcore.data.forms import Features, GraphPart, SiteData
 from fedcore.errors import DataError
 
 FORMAT = storage.Format("site checkpoint", 2)
@@ -64,9 +64,16 @@ class Checkpoints:
 
 
 def _contents(data: SiteData) -> Iterator[NDArray[Any]]:
-    features = data.features
     labels = data.labels.codes if isinstance(data, GraphPart) else data.labels
     yield from (data.edge_index, data.split, labels)
+    yield from _columns(data.features)
+    if (edges := data.edges) is not None:
+        yield from (edges.index, np.array(edges.directed), *_columns(edges.features))
+        if edges.time is not None:
+            yield edges.time
+
+
+def _columns(features: Features) -> Iterator[NDArray[Any]]:
     yield from (features.numeric[name] for name in sorted(features.numeric))
     for _, (codes, values) in sorted(features.categorical.items()):
         yield from (codes, _as_bytes(values))

@@ -72,7 +72,7 @@ async def open_job(
         total = await federation.sum(MOMENTS, scaling.moments(schema, data, magnitudes), OPEN)
         schema = scaling.scaled(schema, magnitudes, total.astype(np.int64))
     federation.schema_id = None
-    return schema, max(peers, 1)
+    return schema.held_by(data), max(peers, 1)
 
 
 async def _share_outline(

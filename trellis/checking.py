@@ -1,17 +1,23 @@
 """`trellis check`: what a folder is read as, and what of it would leave the site."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
+from fedcore.arrays import FloatArray
 from fedcore.consent import RISKS, consents_needed
 from fedcore.data.folder import SiteFolder, build
-from fedcore.data.forms import Features, GraphPart, GraphSet, Label, Split
+from fedcore.data.forms import Features, GraphPart, GraphSet, Label, SiteData, Split
+from fedcore.data.layout import Layout
+from fedcore.data.listing import Folder
 from fedcore.data.problems import counted, listed, printable
 from fedcore.data.schema import Outline
-from fedcore.data.source import Folder
+from fedcore.data.source import OpenFolder
+from fedcore.data.spellings import MISSING
 from fedcore.releases import OUTLINE, catalogue
 from fedcore.settings import Settings, resolve
 
@@ -32,7 +38,8 @@ def check(
             for role, table in source.tables.items()
         ],
         "Read as": _graphs(data) if isinstance(data, GraphSet) else _part(data),
-        "Features": _features(data.features, outline),
+        "Features": _features(data.features, outline) or ["none, so only the structure is used"],
+        "Edges": _edges(source, data, outline),
         "Merged, ignored or decided": site.notices or ["nothing"],
         "What would leave this site": _disclosures(site, outline, chosen),
     }
@@ -68,7 +75,32 @@ def _part(data: GraphPart) -> list[str]:
     ]
 
 
-def _features(features: Features, outline: Outline) -> list[str]:
+def _edges(source: OpenFolder, data: SiteData, outline: Outline) -> list[str]:
+    reason, edges = source.decided.direction, data.edges
+    if source.structure == "molecules":
+        return ["bonds, without direction"]
+    if edges is None or outline.edges is None:
+        return [f"undirected, as {reason}. Repeats are merged and self loops ignored"]
+    noun = {"transactions": "transaction", "events": "step"}.get(source.structure, "edge")
+    kind, repeats = ("directed", "count") if edges.directed else ("undirected", "are merged")
+    lines = [f"{counted(edges.features.nodes, f'{kind} {noun}')}, as {reason}. Repeats {repeats}"]
+    if edges.time is not None:
+        lines.append(f"{source.edges.roles['time']!r}: the time, {_period(source, edges.time)}")
+    return lines + _features(edges.features, outline.edges)
+
+
+def _period(source: OpenFolder, time: FloatArray) -> str:
+    if np.isnan(time).all():
+        return "blank throughout"
+    cells = source.edges["time"]
+    ends = [f"{end:.15g}" for end in (np.nanmin(time), np.nanmax(time))]
+    if re.match(r"\d{4}-\d\d-", pc.max(cells.keep(~cells.among(MISSING)).text).as_py()):
+        ends = [f"{np.datetime64(int(float(end)), 's')} UTC" for end in ends]
+    blanks = np.isnan(time).sum()
+    return " to ".join(ends) + (f", {blanks:,} blank" if blanks else "")
+
+
+def _features(features: Features, outline: Layout) -> list[str]:
     numeric = [
         f"{name!r}: numeric, {np.nanmin(values):.6g} to {np.nanmax(values):.6g}"
         + (f", {blanks:,} blank" if (blanks := np.isnan(values).sum()) else "")
@@ -93,13 +125,14 @@ def _features(features: Features, outline: Outline) -> list[str]:
         lines.append(f"{names}, with {counted(sparse.matrix.nnz, 'value')}")
     if outline.indicators:
         lines.append(f"{outline.indicators} for each atom: element, hydrogens, charge and rings")
-    return lines or ["none, so only the structure is used"]
+    return lines
 
 
 def _disclosures(site: SiteFolder, outline: Outline, settings: Settings) -> list[str]:
     counts = ", ".join(f"{name}={count:,}" for name, count in site.data.counts().items())
     releases = catalogue(settings).values()
-    named = {"names and kinds of the columns": list(outline.columns), "classes": outline.classes}
+    columns = [*outline.columns, *(outline.edges.columns if outline.edges else [])]
+    named = {"names and kinds of the columns": columns, "classes": outline.classes}
     names = [f"the {what} {listed(each)}" for what, each in named.items() if each]
     refused = {
         word: key for word, key in consents_needed(settings).items() if word not in site.allow

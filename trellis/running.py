@@ -58,7 +58,8 @@ def run(
     Args:
         preset: a built-in preset, or a YAML file of settings.
         sites: one folder for each site. The local engine also takes a mapping from a site's name
-            to its folder or PyG objects. By default `dataset` is dealt out to simulated sites.
+            to its folder, or to PyG, NetworkX or pandas objects.
+            By default `dataset` is dealt out to simulated sites.
         settings: single keys, such as `{"task": "nodes", "rounds": 10}`.
         out: the run's folder; by default a new one under `runs/`.
         resume: continue the run in `out`.
@@ -94,7 +95,7 @@ def _check_sites(sites: object) -> None:
     folders = isinstance(sites, list | tuple) and all(isinstance(s, str | PathLike) for s in sites)
     if sites is not None and not (sites and (folders or isinstance(sites, Mapping))):
         raise SettingsError(
-            "`sites` must be a list of one or more folders, or map names to folders or PyG objects."
+            "`sites` must be a list of one or more folders, or map names to folders or objects."
         )
 
 
@@ -173,11 +174,10 @@ def _read(name: str | None, data: Any, settings: Settings) -> Source:
         raise SettingsError(problem)
     if isinstance(data, str | PathLike):
         return read_source(Path(data), settings, name)
-    from fedcore.data.pyg import from_pyg
+    from fedcore.data.objects import read_objects
 
-    if (task := _task_of(data)) != settings.task:
-        raise DataError(f"The PyG data of {name} is for task={task}, not task={settings.task}.")
-    return Source(str(name), from_pyg(data, to_train=True))
+    site = read_objects(str(name), data, settings.task)
+    return Source(str(name), site.data, site.device, site.notices)
 
 
 def _task_of(data: Any) -> str:
@@ -185,9 +185,9 @@ def _task_of(data: Any) -> str:
         from fedcore.data.folder import infer_task
 
         return infer_task(Path(data))
-    from fedcore.data.pyg import task_of
+    from fedcore.data.objects import task_of
 
-    return task_of(data)
+    return task_of("the first site", data)
 
 
 def _absolute(path: Folder) -> str:

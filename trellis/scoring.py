@@ -11,9 +11,10 @@ from client_app.anomaly import model as anomaly
 from client_app.nodes import model as nodes
 from fedcore import storage
 from fedcore.data.folder import read_for_scoring
+from fedcore.data.objects import read_objects
 from fedcore.data.writing import write_table
 from fedcore.device import choose_device
-from fedcore.errors import DataError, SettingsError
+from fedcore.errors import SettingsError
 from fedcore.log import log, log_to_console
 
 MODELS: dict[str, Any] = {"anomaly": anomaly.AnomalyModel, "nodes": nodes.NodesModel}
@@ -27,20 +28,17 @@ class Model:
     _model: anomaly.AnomalyModel | nodes.NodesModel
 
     def score(self, data: Any) -> DataFrame:
-        """Return the table of scores.csv or predictions.csv for a folder, or for PyG objects."""
+        """Return the table of scores.csv or predictions.csv for a folder, or for objects."""
         log_to_console()
+        schema = self._model.schema
         if isinstance(data, str | PathLike):
-            folder = read_for_scoring(Path(data), self._model.schema, self.task)
-            for notice in folder.notices:
-                log.info("%s", notice)
-            data = folder.data
+            site = read_for_scoring(Path(data), schema, self.task)
         else:
-            from fedcore.data.pyg import from_pyg, task_of  # PyG takes seconds to import
-
-            if (self.task, task_of(data)) == ("nodes", "anomaly"):
-                raise DataError("This model classifies the nodes of one PyG `Data` object.")
-            data = from_pyg(data if self.task == task_of(data) else [data])
-            self._model.schema.require_columns(data.features)
+            site = read_objects("this site", data, self.task, schema)
+        for notice in site.notices:
+            log.info("%s", notice)
+        schema.require_values(site.data)
+        data = site.data
         return self._model.score(data, warn=log.warning)
 
 

@@ -1,8 +1,9 @@
 """`trellis split`: deal one folder out to simulated sites."""
 
 import tempfile
-from dataclasses import replace
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +13,15 @@ import yaml
 
 from fedcore.arrays import IntArray
 from fedcore.data.cells import Table
+from fedcore.data.far_ends import have_lookalikes, locate_own_ends, names_sites
 from fedcore.data.folder import build
-from fedcore.data.forms import GraphPart, GraphSet
-from fedcore.data.node_tables import ENDS, locate_own_ends, names_sites
+from fedcore.data.forms import GraphPart, GraphSet, SiteData
+from fedcore.data.listing import Folder
 from fedcore.data.problems import printable
+from fedcore.data.roles import ENDS
 from fedcore.data.schema import Outline, agree
 from fedcore.data.site_file import SITE_FILE, column_key
-from fedcore.data.source import Folder, OpenFolder
+from fedcore.data.source import OpenFolder
 from fedcore.errors import DataError, SettingsError
 from fedcore.seeds import derive_seed
 from fedcore.settings.model import MAX_SITES
@@ -45,7 +48,7 @@ def split(folder: Path | str, sites: int, out: Path | str, seed: int = 0) -> lis
     else:
         tables, owners = _deal_nodes(source, data, names, seed)
 
-    site_file = _site_file(source, outline)
+    site_file = _site_file(source, data, outline)
     out.mkdir(parents=True, exist_ok=True)
     # Sites appear only once all are written, so that a failure leaves no partial federation.
     with tempfile.TemporaryDirectory(dir=out, prefix=".partial-") as staging:
@@ -89,41 +92,55 @@ def _deal_nodes(
     owners = {
         role: owner[table["node"].positions_in(ids)][None]
         for role, table in source.tables.items()
-        if role != "edges"
+        if role != source.structure
     }
-    owners["edges"] = np.stack([owner[locate_own_ends(source, end, ids)] for end in ENDS])
-    edges = source.tables["edges"]
-    if names_sites(edges):
-        edges = _rename_sites(edges, owners["edges"], names)
-    return source.tables | {"edges": edges}, owners
+    ends = np.stack([owner[locate_own_ends(source, end, ids)] for end in ENDS])
+    edges = _rename_sites(source.edges, ends, names) if names_sites(source.edges) else source.edges
+    return source.tables | {source.structure: edges}, owners | {source.structure: ends}
 
 
 def _rename_sites(edges: Table, owners: IntArray, names: list[str]) -> Table:
     """Name each end's new site. An end that was another site's before stays so."""
-    columns = dict(zip(edges.text.column_names, edges.text.columns, strict=True))
     for end, owner in zip(ENDS, owners, strict=True):
-        header = edges.roles.get(f"{end}_site", f"{end}_site")
-        columns[header] = pc.if_else(owner >= 0, np.array(names)[owner], columns.get(header, ""))
-    return replace(edges, text=pa.table(columns))
+        role = f"{end}_site"
+        before = edges[role].text if role in edges else ""
+        after = pc.if_else(owner >= 0, np.array(names)[owner], before)
+        edges = edges.with_column(edges.roles.get(role, role), after)
+    return edges
 
 
-def _site_file(source: OpenFolder, outline: Outline) -> str:
+def _site_file(source: OpenFolder, data: SiteData, outline: Outline) -> str:
     """Carry site.yaml over, with all that was inferred from the whole, so that sites agree."""
-    declared = source.site.declared_types()
-    numeric = [name for name, kind in declared.items() if kind == "numeric"]
-    nodes = source.tables.get("nodes")
-    others = [] if nodes is None else map(column_key, nodes.other_headers())
-    decided = {
+    decided: dict[str, Any] = {
+        "name": None,
+        "files": {},
         "task": source.task,
-        "numeric": sorted({*outline.named("numeric"), *numeric} & outline.columns.keys()),
-        "categorical": outline.named("categorical"),
-        "ignore": sorted(set(others) - outline.columns.keys()),
         "classes": outline.classes,
+        "positive": outline.positive,
         "allow": sorted({"scores", *source.site.allow}),  # whoever splits holds all the data
     }
-    keys = source.site.model_copy(update=decided).model_dump(exclude={"name", "files"})
-    kept = {key: value for key, value in keys.items() if value or value is False}
-    return yaml.safe_dump(kept, allow_unicode=True, sort_keys=False)
+    if isinstance(data, GraphPart) and have_lookalikes(pa.array([*data.node_ids, *data.far_names])):
+        decided["ids"] = "exact"
+    if data.edges is not None:
+        decided["directed"] = data.edges.directed
+    keys = source.site.model_copy(update=decided | _types(source)).written()
+    return yaml.safe_dump(keys, allow_unicode=True, sort_keys=False)
+
+
+def _types(source: OpenFolder) -> dict[str, list[str]]:
+    """Return the lists of column types. A name that two tables have is given with its table."""
+    tables = {"nodes": source.tables.get("nodes"), "edges": source.edges}
+    headers = {
+        (file, column_key(header))
+        for file, table in tables.items()
+        for header in (table.text.column_names if table is not None else [])
+    }
+    uses = Counter(name for _, name in headers)
+    types: dict[str, list[str]] = {"numeric": [], "categorical": [], "ignore": []}
+    for file, name in sorted(headers):
+        if kind := source.decided.types.get((file, name)) or source.site.type_of(file, name):
+            types[kind].append(f"{file}.{name}" if uses[name] > 1 else name)
+    return types
 
 
 def _write(table: Table, stem: Path) -> None:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +15,8 @@ from fedcore.data.forms import Categories
 from fedcore.data.problems import Findings, shown
 
 MOST_EXAMPLES = 3
-# What R, pandas, databases and spreadsheets write for a blank. Ids and categories keep them.
-MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N")
+# Spaces of all kinds, and the invisible characters that exports and web pages leave.
+PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
 # Exactly three zeros may be a thousand.
 _ZERO_FRACTION = re.compile(r"(-?[0-9]+)[.,](?!000$)0+")
 _EXPONENT_FORM = re.compile(r"-?[0-9](\.[0-9]+)?[eE]\+0[0-9]")
@@ -58,7 +58,14 @@ class Cells:
 
     def keep(self, kept: BoolArray) -> Self:
         """Return only some of the cells."""
+        if kept.all():
+            return self
         return replace(self, text=self.text.filter(kept), rows=self.rows[kept])
+
+    def take(self, places: IntArray) -> Self:
+        """Return the cells at these places, and a blank for -1."""
+        text = self.text.take(pa.array(places, mask=places < 0)).fill_null("")
+        return replace(self, text=text, rows=np.append(self.rows, 0)[places])
 
     def categories(self) -> Categories:
         """Return the cells as sorted categories, under their `plain` spelling."""
@@ -72,7 +79,8 @@ class Cells:
     def examples(self, chosen: BoolArray) -> str:
         """Quote the first few chosen cells with their rows."""
         found = np.flatnonzero(chosen)
-        quoted = [f"{shown(self.text[at])} (row {self.rows[at]})" for at in found[:MOST_EXAMPLES]]
+        first = found[np.argsort(self.rows[found], kind="stable")[:MOST_EXAMPLES]]
+        quoted = [f"{shown(self.text[at])} (row {self.rows[at]})" for at in first]
         rest = len(found) - len(quoted)
         return ", ".join(quoted) + (f" and {rest:,} more" if rest else "")
 
@@ -95,7 +103,11 @@ class Table:
     text: pa.Table
     rows: IntArray
     roles: dict[str, str] = field(default_factory=dict)  # the header that plays each role
-    separator: str | None = ","  # None for Parquet
+    separator: str | None = ","  # None where the values had types
+    directed: bool | None = None  # what the file's format says of its edges
+    unreadable: list[str] = field(default_factory=list)  # columns that cannot be written as text
+    # For each column of floats, the size below which it holds every whole number.
+    exact_below: dict[str, float] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -110,6 +122,11 @@ class Table:
         """Return the column under `header`."""
         return Cells(self.file, header, self.text[header], self.rows)
 
+    def with_column(self, header: str, text: pa.ChunkedArray) -> Self:
+        """Return the table with this column added or replaced."""
+        columns = dict(zip(self.text.column_names, self.text.columns, strict=True))
+        return replace(self, text=pa.table(columns | {header: text}))
+
     def other_headers(self) -> list[str]:
         """Return the headers that play no role."""
         return [header for header in self.text.column_names if header not in self.roles.values()]
@@ -119,6 +136,20 @@ class Table:
         if kept.all():
             return self
         return replace(self, text=self.text.filter(kept), rows=self.rows[kept])
+
+
+def trimmed(
+    file: str, columns: Iterable[tuple[str, pa.ChunkedArray]], rows: IntArray, **more: Any
+) -> Table:
+    """Return a table without padding, blank rows, or empty columns that have no name."""
+    named, filled = {}, np.zeros(len(rows), dtype=bool)
+    for number, (name, column) in enumerate(columns, start=1):
+        text = pc.utf8_trim(column, PADDING)
+        has_text = pc.not_equal(text, "").to_numpy()
+        filled |= has_text
+        if name or has_text.any():
+            named[name or f"Unnamed: {number}"] = text
+    return Table(file, pa.table(named), rows, **more).keep(filled)
 
 
 def plain(value: str) -> str:

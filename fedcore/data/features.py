@@ -1,19 +1,25 @@
-"""Decide what each further column of nodes.csv is, and read features.csv."""
+"""Decide what each further column of nodes or edges is, and read features.csv."""
 
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from fedcore.arrays import FloatArray, IntArray, TextArray
 from fedcore.data.cells import Cells, Table, first_rows
 from fedcore.data.forms import Categories, Features, NamedSparse
+from fedcore.data.layout import Layout
 from fedcore.data.numbers import looks_numeric, plain_numbers, read_numbers
 from fedcore.data.problems import counted, listed
+from fedcore.data.roles import MASKS
 from fedcore.data.site_file import column_key
 from fedcore.data.source import OpenFolder
+from fedcore.data.vectors import split_vectors
 
 _ID_HEADER = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid|name)|node|graph|index|idx|row[\W_]?(no|num|number)?|unnamed: \d+"
@@ -37,84 +43,147 @@ def read_features(
     Node `i` is row `rows[i]` of nodes.csv, and lies in graph `graph_of[i]`. `locate` gives the
     node of each row of features.csv, or -1.
     """
-    features = Features(len(graph_of), sparse=_read_sparse(source, len(graph_of), locate))
-    table = source.tables.get("nodes")
-    headers = {} if table is None else {column_key(name): name for name in table.other_headers()}
-    kinds = _kinds(source, headers)
-    for name in sorted(headers):
-        cells = source.tables["nodes"].column(headers[name])
-        column = _read_column(source, cells, kinds.get(name), rows, graph_of)
+    table = source.tables.get("nodes", Table("nodes.csv", pa.table({}), rows[:0]))
+    features = read_columns(source, "nodes", table, rows, graph_of)
+    return replace(features, sparse=_read_sparse(source, len(graph_of), locate))
+
+
+def read_columns(
+    source: OpenFolder,
+    file: str,
+    table: Table,
+    rows: IntArray | None,
+    graph_of: IntArray,
+    numeric: dict[str, FloatArray] | None = None,
+) -> Features:
+    """Return the further columns of `nodes` or `edges`, beside any that are already `numeric`.
+
+    Item `i` is row `rows[i]` of the table, or row `i`, and lies in graph `graph_of[i]`.
+    """
+    features = Features(len(graph_of), dict(numeric or {}))
+    layout = source.model and (source.model if file == "nodes" else source.model.edges or Layout())
+    columns = _with_vectors_split(source, file, table, layout)
+    if layout is not None:
+        columns = _as_the_model_has(source, file, table, layout, columns, features)
+    for name, (cells, kind) in sorted(columns.items()):
+        column = _read_column(source, table, cells, kind, rows, graph_of)
         if isinstance(column, Categories):
             features.categorical[name] = column
         elif column is not None:
             features.numeric[name] = column
+        kind = "categorical" if isinstance(column, Categories) else "numeric"
+        source.decided.types[file, name] = "ignore" if column is None else kind
     return features
+
+
+def read_numeric(source: OpenFolder, table: Table | None, cells: Cells, remedy: str) -> FloatArray:
+    """Return a column that must hold numbers or dates."""
+    style = source.site.decimal, table.separator if table else None
+    values = plain_numbers(cells, *style)
+    return read_numbers(cells, *style, remedy, source.findings) if values is None else values
+
+
+def _with_vectors_split(
+    source: OpenFolder, file: str, table: Table, layout: Layout | None
+) -> dict[str, tuple[Cells, str | None]]:
+    """Return each further column by name, with the type that site.yaml gives it."""
+    columns: dict[str, tuple[Cells, str | None]] = {}
+    for header in table.other_headers():
+        cells, kind, name = (
+            table.column(header),
+            source.site.type_of(file, header),
+            column_key(header),
+        )
+        if layout is None:
+            may_split = kind in (None, "numeric") and name not in _reserved_names(source)
+        else:
+            may_split = name not in layout.columns and f"{name}_0" in layout.columns
+        parts = split_vectors(cells, source.findings) if may_split else None
+        for part in [cells] if parts is None else parts:
+            if (key := column_key(part.header)) in columns:
+                source.findings.problem(f"{part.place}: a list gives this name too. Rename one.")
+            columns[key] = part, kind if parts is None else "numeric"
+    return columns
+
+
+def _as_the_model_has(
+    source: OpenFolder,
+    file: str,
+    table: Table,
+    layout: Layout,
+    columns: dict[str, tuple[Cells, str | None]],
+    ready: Features,
+) -> dict[str, tuple[Cells, str | None]]:
+    """When scoring, the model decides which columns count and what they are."""
+    assert source.model is not None
+    names = columns.keys() | ready.numeric.keys()
+    if missing := sorted(source.model.required(file) - names):
+        source.findings.problem(
+            f"{table.file} lacks the model's columns {listed(missing)}. Add them."
+        )
+    wanted = layout.columns.keys() - source.model.withheld(file)
+    if extra := sorted(names - wanted):
+        source.findings.notice(
+            f"{table.file}: ignored the columns {listed(extra, None)}, which the model lacks."
+        )
+    for name in ready.numeric.keys() & extra:
+        del ready.numeric[name]
+    return {name: (columns[name][0], layout.columns[name].kind) for name in wanted & columns.keys()}
 
 
 def _reserved_names(source: OpenFolder) -> set[str]:
     """Return the names of labels and splits, which are no features in whichever file they are."""
     given = source.site.columns
-    return {
-        "label",
-        "split",
-        *(column_key(given[role]) for role in given if role in ("label", "split")),
-    }
-
-
-def _kinds(source: OpenFolder, headers: dict[str, str]) -> dict[str, str]:
-    """Return the kinds that need no guess: from the model when scoring, else from site.yaml."""
-    if source.model is None:
-        return source.site.declared_types()
-    columns = source.model.columns
-    if missing := sorted(columns.keys() - headers.keys()):
-        source.findings.problem(f"nodes.csv lacks the model's columns {listed(missing)}. Add them.")
-    if extra := sorted(headers.keys() - columns.keys()):
-        source.findings.notice(f"Ignored the columns {listed(extra)}, which the model lacks.")
-    kinds = {
-        name: "unused" if kind.kind == "blank" else kind.kind for name, kind in columns.items()
-    }
-    return dict.fromkeys(extra, "ignore") | kinds
+    renamed = [name for role in given if role in ("label", "split") for name in given[role]]
+    return {"label", "split", *map(column_key, renamed)}
 
 
 def _read_column(
-    source: OpenFolder, cells: Cells, kind: str | None, rows: IntArray, graph_of: IntArray
+    source: OpenFolder,
+    table: Table,
+    cells: Cells,
+    kind: str | None,
+    rows: IntArray | None,
+    graph_of: IntArray,
 ) -> FloatArray | Categories | None:
     def ignore(reason: str) -> None:
         source.findings.notice(f"{cells.place}: ignored, as {reason}")
 
+    name, chosen = column_key(cells.header), slice(None) if rows is None else rows
     if kind == "ignore":
         return None
-    if kind == "unused":
-        return np.full(len(rows), np.nan)
-    if column_key(cells.header) in _reserved_names(source):
+    if kind == "blank":
+        return np.full(len(graph_of), np.nan)
+    if name in _reserved_names(source) or (kind is None and name in MASKS):
         where = " Labels and splits of graphs go in graphs.csv." * (source.task == "anomaly")
         ignore(f"it is never a feature under that name.{where}")
         return None
     if kind is None and _ID_HEADER.fullmatch(cells.header):
         ignore(f"it is named like an id. {_KEEP_REMEDY}")
         return None
-    numbers = None if kind == "categorical" else _numbers(source, "nodes", cells, forced=bool(kind))
-    if numbers is not None:
-        if kind is None and _are_row_numbers(numbers[rows], graph_of):
+    if kind is None:
+        numbers = _numbers_if_meant(source, table, cells)
+        if numbers is not None and _are_row_numbers(numbers[chosen], graph_of):
             ignore(f"it holds row numbers. {_KEEP_REMEDY}")
             return None
-        return numbers[rows]
+        if numbers is not None:
+            return numbers[chosen]
+        distinct = pc.count_distinct(cells.keep(~cells.blank).text).as_py()
+        if _are_names(distinct, int(np.count_nonzero(~cells.blank))):
+            ignore(f"its {counted(distinct, 'value')} hardly repeat, like names. {_KEEP_REMEDY}")
+            return None
+    elif kind != "categorical":
+        return read_numeric(source, table, cells, "Write a plain number.")[chosen]
     codes, values = cells.categories()
-    if kind is None and _are_names(len(values), int(np.count_nonzero(codes >= 0))):
-        ignore(f"its {counted(len(values), 'value')} hardly repeat, like names. {_KEEP_REMEDY}")
-        return None
     _mention_lookalikes(source, cells, values)
-    return Categories(codes[rows], values)
+    return Categories(codes[chosen], values)
 
 
-def _numbers(source: OpenFolder, file: str, cells: Cells, *, forced: bool) -> FloatArray | None:
-    style = source.site.decimal, source.tables[file].separator
-    if (values := plain_numbers(cells, *style)) is not None:
-        return values
-    if not forced and not looks_numeric(cells):
-        return None
-    remedy = "Write a plain number." if forced else _STRAY_REMEDY
-    return read_numbers(cells, *style, remedy, source.findings)
+def _numbers_if_meant(source: OpenFolder, table: Table, cells: Cells) -> FloatArray | None:
+    values = plain_numbers(cells, source.site.decimal, table.separator)
+    if values is None and looks_numeric(cells):
+        return read_numeric(source, table, cells, _STRAY_REMEDY)
+    return values
 
 
 def _mention_lookalikes(source: OpenFolder, cells: Cells, values: TextArray) -> None:
@@ -140,7 +209,7 @@ def _are_row_numbers(values: FloatArray, graph_of: IntArray) -> bool:
     if np.ptp(values) + 1 != np.bincount(graph_of).max() or np.ptp(values) < 2:
         return False
     steps = np.diff(values[np.lexsort((values, graph_of))])
-    return bool((steps[np.diff(graph_of) == 0] == 1).all())
+    return bool((steps[np.diff(np.sort(graph_of)) == 0] == 1).all())
 
 
 def _read_sparse(
@@ -183,4 +252,4 @@ def _sparse_values(source: OpenFolder, table: Table) -> FloatArray:
         return np.ones(len(table))
     cells = table["value"]
     cells.refuse(cells.blank, "blank", "Write a number, or delete the row.", source.findings)
-    return np.nan_to_num(np.asarray(_numbers(source, "features", cells, forced=True)))
+    return np.nan_to_num(read_numeric(source, table, cells, "Write a plain number."))

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from fedcore.data.forms import GraphPart, SiteData
 from fedcore.data.graph_tables import build_graph_set
+from fedcore.data.listing import Folder
 from fedcore.data.molecules import build_molecules
 from fedcore.data.node_tables import build_graph_part
 from fedcore.data.schema import Schema
-from fedcore.data.source import Folder, OpenFolder
+from fedcore.data.source import OpenFolder
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from scipy.sparse import csr_array
 
 from fedcore.arrays import BoolArray, FloatArray, IntArray, TextArray
 
+MAX_CLASSES = 256
+
 
 class Split(IntEnum):
     NONE = 0
@@ -61,10 +63,11 @@ class Features:
 
 @dataclass(frozen=True)
 class Edges:
-    """Edges as they were given, one a row, with repeats and self loops.
+    """Edges as they were given, one a row, with self loops and, if directed, with repeats.
 
-    They are sorted by source, target, time and columns. Those of an event log are instead in the
-    order of their traces and events. Either way, the edges of one graph lie together.
+    An undirected edge leads from the lower index to the higher. Edges are sorted by source, target,
+    time and columns, but those of an event log are in the order of their traces and events. Either
+    way, the edges of one graph lie together.
     """
 
     index: IntArray  # [2, edges]: source and target, numbered as in `edge_index`
@@ -91,9 +94,7 @@ class Edges:
         # Only rows that repeat a pair need the slow sort by every column.
         same = pairs[1:] == pairs[:-1]
         tied = np.flatnonzero(np.r_[same, False] | np.r_[False, same])
-        codes = {name: column.codes for name, column in self.features.categorical.items()}
-        columns = [column for _, column in sorted((self.features.numeric | codes).items())]
-        keys = [key[order[tied]] for key in (*columns, self.time) if key is not None]
+        keys = [key[order[tied]] for key in self._values()]
         order[tied] = order[tied][np.lexsort([*keys, pairs[tied]])]
         return self.take(order)
 
@@ -101,12 +102,35 @@ class Edges:
         """Return each edge from its target to its source."""
         return replace(self, index=self.index[::-1])
 
-    def both_ways(self) -> "Edges":
-        """Return undirected edges as directed ones."""
-        mirrored = np.flatnonzero(self.index[0] != self.index[1])
+    def is_symmetric(self) -> bool:
+        """Whether each row is also there in reverse."""
+        there, back = (
+            [*way.index, *way._values()] for way in map(Edges.sorted, (self, self.reversed()))
+        )
+        return all(np.array_equal(*pair, equal_nan=True) for pair in zip(there, back, strict=True))
+
+    def undirected(self) -> "Edges":
+        """Return the edges without direction, and with equal rows merged."""
+        edges = replace(self, index=np.sort(self.index, axis=0), directed=False).sorted()
+        is_new = np.arange(edges.features.nodes) == 0
+        for key in (*edges.index, *edges._values()):
+            is_new[1:] |= (key[1:] != key[:-1]) & ~(np.isnan(key[1:]) & np.isnan(key[:-1]))
+        return edges.take(np.flatnonzero(is_new))
+
+    def both_ways(self, chosen: BoolArray | bool = True) -> "Edges":
+        """Return directed edges, with the `chosen` rows also in reverse."""
+        mirrored = np.flatnonzero((self.index[0] != self.index[1]) & chosen)
         doubled = self.take(np.r_[np.arange(self.features.nodes), mirrored])
         index = np.hstack([self.index, self.index[::-1, mirrored]])
         return replace(doubled, index=index, directed=True).sorted()
+
+    def _values(self) -> list[FloatArray | IntArray]:
+        """Return the columns by name, and last the time."""
+        columns: dict[str, FloatArray | IntArray] = dict(self.features.numeric)
+        columns |= {name: column.codes for name, column in self.features.categorical.items()}
+        return [columns[name] for name in sorted(columns)] + (
+            [] if self.time is None else [self.time]
+        )
 
 
 class Encoded(NamedTuple):

@@ -5,11 +5,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedcore.arrays import IntArray
-from fedcore.data.assembly import simple_edges
 from fedcore.data.cells import Table, as_objects, first_rows, number_ids
+from fedcore.data.edge_tables import read_edges, settle_edges
+from fedcore.data.events import read_steps
 from fedcore.data.features import read_features
-from fedcore.data.forms import GraphSet, Label
-from fedcore.data.labels import read_graph_labels, read_graph_split, settle_graph_split
+from fedcore.data.forms import Categories, Features, GraphSet
+from fedcore.data.labels import read_graph_marks, settle_graph_split
+from fedcore.data.marks import Marks, gather_marks
+from fedcore.data.roles import ENDS
 from fedcore.data.source import OpenFolder
 
 
@@ -21,8 +24,10 @@ class _Nodes:
         tables = source.tables
         if "nodes" in tables:
             mentions = [(tables["nodes"], "node")]
+        elif "events" in tables:
+            mentions = [(tables["events"], "event")]
         else:
-            mentions = [(tables["edges"], "source"), (tables["edges"], "target")]
+            mentions = [(source.edges, end) for end in ENDS]
             mentions += [(tables["features"], "node")] if "features" in tables else []
         self.file = mentions[0][0].file
         self.graph_ids, graphs = number_ids(*(table["graph"] for table, _ in mentions))
@@ -59,35 +64,46 @@ class _Nodes:
 def build_graph_set(source: OpenFolder) -> GraphSet:
     """Check the tables against each other, and raise every problem found."""
     nodes = _Nodes(source)
-    edges = source.tables["edges"]
-    ends = nodes.locate(edges, "source", "target")
-    features = read_features(
-        source, nodes.rows, nodes.graph_of, lambda table: nodes.locate(table, "node")[0]
-    )
+    table, is_log = source.edges, source.structure == "events"
+    if is_log:
+        kinds = table["event"].categories()
+        features = Features(
+            len(nodes.ids), {}, {"event": Categories(kinds.codes[nodes.rows], kinds.values)}
+        )
+        (node,) = nodes.locate(table, "event")
+        ends, edges = read_steps(source, node, nodes.graph_of[node])
+        if source.model is not None and "event" not in source.model.columns:
+            source.findings.problem("The model was not trained on events. Score data of its form.")
+    else:
+        ends = nodes.locate(table, *ENDS)
+        features = read_features(
+            source, nodes.rows, nodes.graph_of, lambda table: nodes.locate(table, "node")[0]
+        )
+        edges = read_edges(source, table, ends, nodes.graph_of[ends[0]])
     graph_ids = as_objects(nodes.graph_ids)
-    labels, given = _read_graphs(source, nodes)
+    labels, given = read_graph_marks(source, _gather(source, nodes))
     split = settle_graph_split(source, graph_ids, labels, given)
     source.findings.raise_problems()
+    edge_index, edges = settle_edges(
+        edges, ends, len(nodes.ids), table.file, source.findings, in_order=is_log
+    )
     return GraphSet(
         graph_ids=graph_ids,
         node_ids=nodes.ids,
         ptr=np.searchsorted(nodes.graph_of, np.arange(len(graph_ids) + 1)),
-        edge_index=simple_edges(ends, len(nodes.ids), edges.file, source.findings),
+        edge_index=edge_index,
         features=features,
         split=split,
         labels=labels,
+        edges=edges,
     )
 
 
-def _read_graphs(source: OpenFolder, nodes: _Nodes) -> tuple[IntArray, IntArray | None]:
-    """Return each graph's label, and its split if graphs.csv gives one."""
-    unknown = np.full(len(nodes.graph_ids), Label.UNKNOWN), None
+def _gather(source: OpenFolder, nodes: _Nodes) -> Marks:
+    """Check that graphs.csv lists each graph once, and return its marks and those of labels.csv."""
     table, findings = source.tables.get("graphs"), source.findings
     if table is None:
-        if source.model is None and (source.site.normal or "label" in source.site.columns):
-            findings.problem("site.yaml speaks of labels, which belong in graphs.csv. Add it.")
-        return unknown
-    labels, split = read_graph_labels(source, table), read_graph_split(source, table)
+        return gather_marks(source, None, np.arange(0), nodes.graph_ids)
     cells = table["graph"]
     graph = cells.positions_in(nodes.graph_ids)
     rows, repeated = first_rows(graph)
@@ -96,11 +112,12 @@ def _read_graphs(source: OpenFolder, nodes: _Nodes) -> tuple[IntArray, IntArray 
     cells.refuse(repeated & (graph >= 0), "listed twice", "Give each graph one row.", findings)
     rows = rows[graph[rows] >= 0]
     if len(rows) < len(nodes.graph_ids):
-        used = source.tables["nodes" if "nodes" in source.tables else "edges"]["graph"]
+        used = source.tables.get("nodes", source.edges)["graph"]
         _, again = first_rows(used.positions_in(nodes.graph_ids))
         absent = (used.positions_in(number_ids(cells)[0]) < 0) & ~again
         if not absent.any():
             findings.problem(f"{table.file} lacks graphs that have features. Add them.")
         used.refuse(absent, f"not in {table.file}", "Give each graph a row there.", findings)
-        return unknown
-    return labels[rows], None if split is None else split[rows]
+    row_of = np.full(len(nodes.graph_ids), -1)
+    row_of[graph[rows]] = rows
+    return gather_marks(source, table, row_of, nodes.graph_ids)

@@ -1,29 +1,26 @@
 """Build a `GraphPart`, for `task=nodes`, from a folder's tables."""
 
-from dataclasses import replace
-
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from fedcore.arrays import BoolArray, IntArray
-from fedcore.data.assembly import simple_edges
 from fedcore.data.cells import Cells, Table, as_objects, first_rows, number_ids, plain
+from fedcore.data.edge_tables import read_edges, settle_edges
+from fedcore.data.far_ends import UNIT_SEPARATOR, complete_nodes, locate_ends, names_sites
 from fedcore.data.features import read_features
 from fedcore.data.forms import Categories, Features, GraphPart
-from fedcore.data.labels import read_classes, read_node_split
-from fedcore.data.problems import shown
+from fedcore.data.labels import declared_classes, read_classes, read_node_split
+from fedcore.data.marks import gather_marks
+from fedcore.data.problems import counted, listed, shown
 from fedcore.data.source import OpenFolder
+from fedcore.data.spellings import class_key
 
-ENDS = ("source", "target")
-# Joins a site's name and an id where ids are unique only within a site.
-UNIT_SEPARATOR = "\x1f"
 _FEWEST_TO_MIRROR = 50
 
 
 def build_graph_part(source: OpenFolder) -> GraphPart:
     """Check the tables against each other, and raise every problem found."""
-    nodes, edges, findings = source.tables["nodes"], source.tables["edges"], source.findings
+    complete_nodes(source)
+    nodes, findings = source.tables["nodes"], source.findings
     if not len(nodes):
         findings.problem(f"{nodes.file} has no rows below its header. List the site's nodes.")
         raise findings.error()
@@ -38,97 +35,116 @@ def build_graph_part(source: OpenFolder) -> GraphPart:
         return found
 
     features = read_features(source, rows, np.zeros(len(ids), dtype=np.int64), locate)
+    ends, touches, far_names = locate_ends(source, ids)
+    table = source.edges.keep(touches)
+    edges = read_edges(source, table, ends, np.broadcast_to(0, len(table)))
+    marks = gather_marks(source, nodes, rows, ids)
+    if marks.label is None:
+        labels, positive = _labels_of_edges(source, table, ends, len(ids))
+    else:
+        labels = read_classes(source, marks.label)
+        positive = _named_positive(source, labels)
+        if "label" in table:
+            findings.notice(f"{table['label'].place}: ignored, as the nodes have labels.")
+        if len(labels.values) == 1 and source.model is None and not positive:
+            _question_single_class(source, marks.label, labels.codes >= 0, alone=not len(far_names))
     node_ids = as_objects(ids)
-    codes, classes = read_classes(source, nodes)
-    split = read_node_split(source, nodes, node_ids[node_of_row], codes)
-    ends, far_names = _read_edges(source, ids)
-    positive = source.site.positive and plain(source.site.positive)
-    if len(classes) == 1 and source.model is None and "label" in nodes and not positive:
-        _question_single_class(source, nodes["label"], codes >= 0, alone=not len(far_names))
+    split = read_node_split(source, marks.split, node_ids, labels.codes)
     findings.raise_problems()
-    _mention_mirrors(source, features, codes[rows])
+    _mention_mirrors(source, features, labels.codes)
+    edge_index, edges = settle_edges(edges, ends, len(ids) + len(far_names), table.file, findings)
     return GraphPart(
         node_ids=node_ids,
-        node_names=source.name + UNIT_SEPARATOR + node_ids if names_sites(edges) else node_ids,
+        node_names=source.name + UNIT_SEPARATOR + node_ids if names_sites(table) else node_ids,
         far_names=as_objects(far_names),
-        edge_index=simple_edges(ends, len(ids) + len(far_names), edges.file, findings),
+        edge_index=edge_index,
         features=features,
-        split=split[rows],
-        labels=Categories(codes[rows], classes),
+        split=split,
+        labels=labels,
+        edges=edges,
         positive=positive,
     )
 
 
-def names_sites(edges: Table) -> bool:
-    """Whether the edges say which site owns each end."""
-    return any(f"{end}_site" in edges for end in ENDS)
+def _named_positive(source: OpenFolder, labels: Categories) -> str | None:
+    """Return the class that site.yaml names as `positive:`, as the labels spell it."""
+    if source.site.positive is None:
+        return None
+    named, classes = plain(source.site.positive), list(labels.values)
+    alike = [name for name in classes if class_key(name) == class_key(named)]
+    if not alike and source.site.classes:
+        source.findings.problem(
+            f"site.yaml: `positive:` is {shown(named)}, but the classes are {listed(classes)}."
+        )
+    elif not alike and classes and source.model is None:
+        source.findings.notice(f"No node here has the positive class {shown(named)}.")
+    return named if named in classes or not alike else alike[0]
 
 
-def locate_own_ends(source: OpenFolder, end: str, ids: pa.Array) -> IntArray:
-    """Return the index in `ids` of each edge's `source` or `target`, or -1 for a far end."""
-    edges = source.tables["edges"]
-    found = edges[end].positions_in(ids)
-    if not names_sites(edges):
-        return found
-    here = np.ones(len(edges), dtype=bool)
-    if f"{end}_site" in edges:
-        here = edges[f"{end}_site"].among(["", source.name])
-    remedy = f"Add it to {source.tables['nodes'].file}, or name its site in '{end}_site'."
-    edges[end].refuse(here & (found < 0), "no such node at this site", remedy, source.findings)
-    return np.where(here, found, -1)
+def _labels_of_edges(
+    source: OpenFolder, table: Table, ends: IntArray, nodes: int
+) -> tuple[Categories, str | None]:
+    """A node is positive if an edge of it is, and else has the class of its other edges."""
+    codes, findings = np.full(nodes, -1), source.findings
+    unlabelled = Categories(codes, np.array(declared_classes(source), dtype=object))
+    is_meant = source.structure == "transactions" or source.site.positive is not None
+    if "label" not in table or not is_meant:
+        if "label" in table:
+            findings.notice(
+                f"{table['label'].place}: ignored, as it is never a feature. To label the nodes "
+                "at its ends, name the class to alert on as `positive:` in site.yaml."
+            )
+        if source.model is None:
+            findings.notice(
+                f"{source.tables['nodes'].file} has no column 'label', so this site learns from "
+                "the others alone. If it has another name, give it in site.yaml: "
+                "`columns: {label: YOUR_NAME}`."
+            )
+        return unlabelled, _named_positive(source, unlabelled)
+    labels = read_classes(source, table["label"])
+    positive = _named_positive(source, labels) or _evident_positive(labels)
+    classes = list(labels.values)
+    if len(set(classes) - {positive}) > 1 and source.model is None:
+        findings.problem(
+            f"{table['label'].place}: it holds {listed(classes)}. Labels on edges need two "
+            "classes. In site.yaml, list them under `classes:`, and name one as `positive:`."
+        )
+    for code in sorted(range(len(classes)), key=lambda code: classes[code] == positive):
+        touched = ends[:, labels.codes == code]
+        codes[touched[touched < nodes]] = code
+    count = int(np.count_nonzero(codes == classes.index(positive))) if positive in classes else 0
+    findings.notice(
+        f"Labels are on {source.structure} only, so this site's {counted(count, 'node')} at either "
+        f"end of a positive one{f' ({shown(positive)})' if positive else ''} count as positive, "
+        "and those at other labelled ones as negative."
+    )
+    return Categories(codes, labels.values), positive
 
 
-def _read_edges(source: OpenFolder, ids: pa.Array) -> tuple[IntArray, pa.Array]:
-    """Return the edges that touch the site, and the names of their far ends."""
-    edges, findings = source.tables["edges"], source.findings
-    ends = np.stack([locate_own_ends(source, end, ids) for end in ENDS])
-    touches = (ends[0] >= 0) | (ends[1] >= 0)
-    if touches.any():
-        what = "ignored, as neither end of the edge is one of this site's nodes"
-        edges["source"].mention(~touches, what, findings)
-    else:
-        remedy = f"Write ids exactly as in {source.tables['nodes'].file}"
-        naming = f", and this site's name as {shown(source.name)}, or give `name:` in site.yaml."
-        remedy += naming if names_sites(edges) else "."
-        edges["source"].refuse(~touches, "no edge touches this site's nodes", remedy, findings)
-    is_far = (ends < 0) & touches
-    far = [_names(edges, end).keep(chosen) for end, chosen in zip(ENDS, is_far, strict=True)]
-    far_names, far_ends = number_ids(*far)
-    ends[is_far] = len(ids) + far_ends
-    for cells in far:
-        _refuse_ids_turned_decimal(source, cells, ids)
-    return ends[:, touches], far_names
-
-
-def _names(edges: Table, end: str) -> Cells:
-    cells = edges[end]
-    if f"{end}_site" not in edges:
-        return cells
-    sites = edges[f"{end}_site"].text
-    return replace(cells, text=pc.binary_join_element_wise(sites, cells.text, UNIT_SEPARATOR))
-
-
-def _refuse_ids_turned_decimal(source: OpenFolder, far: Cells, ids: pa.Array) -> None:
-    """A table library that met a blank writes 7 as 7.0, which would pass for another site's."""
-    far = far.keep(pc.ends_with(far.text, ".0").to_numpy())
-    whole = replace(far, text=pc.utf8_slice_codeunits(far.text, 0, -2))
-    if len(far) and not pc.any(pc.match_substring(ids, ".")).as_py():
-        fault = "one of this site's ids, but with a decimal point"
-        far.refuse(whole.positions_in(ids) >= 0, fault, "Export ids as text.", source.findings)
+def _evident_positive(labels: Categories) -> str | None:
+    """Return the class that is 1 or true, else the rarer of two."""
+    keys = list(map(class_key, labels.values))
+    if "1" in keys and set(keys) <= {"-1", "0", "1"}:
+        return str(labels.values[keys.index("1")])
+    sizes = np.bincount(labels.codes[labels.codes >= 0], minlength=len(keys))
+    return str(labels.values[sizes.argmin()]) if len(keys) == 2 and np.ptp(sizes) else None
 
 
 def _question_single_class(
     source: OpenFolder, cells: Cells, labelled: BoolArray, *, alone: bool
 ) -> None:
-    """A site may lack a class. But a graph that no other site touches is likely all there is."""
-    if alone:
+    """A site may lack a class. But a fully labelled graph by itself is likely all there is."""
+    if alone and labelled.all():
         remedy = (
             "Label nodes of a second class. If other sites hold it, list all classes under "
             "`classes:` in site.yaml. If only the positives are labelled, name them as `positive:`."
         )
         cells.refuse(labelled, "only one class", remedy, source.findings)
     else:
-        cells.mention(labelled, "only one class, so other sites must hold another", source.findings)
+        what = (
+            "only one class, so site.yaml must name it as `positive:`, or other sites hold another"
+        )
+        cells.mention(labelled, what, source.findings)
 
 
 def _mention_mirrors(source: OpenFolder, features: Features, classes: IntArray) -> None:

@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedcore.arrays import BoolArray, FloatArray
-from fedcore.data.cells import MISSING, Cells
+from fedcore.data.cells import Cells
 from fedcore.data.problems import Findings
+from fedcore.data.spellings import MISSING
 
 _TRUTH = "true|false"
 _ISO_DATE = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:.*)?"
@@ -19,6 +20,8 @@ _DECORATED = (
     r"(?:[A-Z]{3}\s)?[\p{Sc}\p{Pd}\p{Sm}(\s]*[.,]?\p{Nd}[\p{Nd}.,'/:\pZ]*(?:e[+-]?\d+)?"
     r"(?:[%)\p{Sc}\p{Pd}]|\pZ.{1,12}|[a-z°]{1,3})?|\d+-\w+-\d+"
 )
+_TIMES = [pa.timestamp("ns"), pa.timestamp("ns", "UTC")]
+_PROBED = 100
 _DECIMAL_REMEDY = (
     "Say which mark is the decimal one in site.yaml: `decimal: '.'` or `decimal: ','`."
 )
@@ -37,14 +40,19 @@ def looks_numeric(cells: Cells) -> bool:
 
 
 def plain_numbers(cells: Cells, decimal: str | None, separator: str | None) -> FloatArray | None:
-    """Return the column if every cell is blank or a number beyond doubt. This is the fast path."""
-    if decimal == "," or (separator == ";" and decimal is None):
-        return None
-    try:
-        values = _to_floats(cells.text, cells.blank)
-    except pa.ArrowInvalid:
-        return None
-    return None if np.isinf(values).any() else values
+    """Return the column if every cell is blank, a number beyond doubt or a date: the fast path."""
+    blank = cells.blank
+    text = pc.if_else(blank, None, cells.text) if blank.any() else cells.text
+    may_have_points = decimal == "." or (decimal is None and separator != ";")
+    for kind in ([pa.float64()] if may_have_points else []) + _TIMES:
+        with suppress(pa.ArrowInvalid):
+            text[:_PROBED].cast(kind)  # a cast that fails still goes through every cell
+            values = text.cast(kind)
+            if kind in _TIMES:
+                microseconds = values.cast(pa.int64()).fill_null(0).to_numpy() // 1000
+                return np.where(blank, np.nan, microseconds / 1e6)
+            return None if np.isinf(numbers := values.to_numpy()).any() else numbers
+    return None
 
 
 def read_numbers(

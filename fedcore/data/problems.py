@@ -16,6 +16,7 @@ class Findings:
     origin: str
     problems: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    advice: str = ""  # lines to show below the problems
 
     def problem(self, text: str) -> None:
         """Record a fault, with its remedy."""
@@ -31,6 +32,8 @@ class Findings:
         lines += [f"- {problem}" for problem in self.problems[:MOST_PROBLEMS]]
         if len(self.problems) > MOST_PROBLEMS:
             lines.append(f"- and {len(self.problems) - MOST_PROBLEMS:,} more")
+        if self.advice:
+            lines += ["", *map(printable, self.advice.split("\n"))]
         return DataError("\n".join(lines))
 
     def raise_problems(self) -> None:
@@ -50,8 +53,9 @@ def shown(value: object) -> str:
     return repr(text if len(text) <= MOST_CHARACTERS else f"{text[:MOST_CHARACTERS]}...")
 
 
-def listed(values: Sequence[object], most: int = 8) -> str:
-    """Quote the first few of `values`."""
+def listed(values: Sequence[object], most: int | None = 8) -> str:
+    """Quote the first few of `values`, or all."""
+    most = len(values) if most is None else most
     rest = f" and {len(values) - most:,} more" if len(values) > most else ""
     return ", ".join(map(shown, values[:most])) + rest
 

@@ -9,11 +9,17 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict
 
-from fedcore.data.forms import Edges, Encoded, Features, GraphPart, SiteData, Split
+from fedcore.arrays import FloatArray
+from fedcore.data.forms import MAX_CLASSES, Edges, Encoded, Features, GraphPart, SiteData, Split
 from fedcore.data.layout import Column, EdgeLayout, Layout
 from fedcore.data.problems import listed
-from fedcore.errors import SchemaError
+from fedcore.data.spellings import class_key
+from fedcore.errors import DataError, SchemaError
+
+# A column that is blank throughout is refused if chance would make it so less often than this.
+_UNLIKELY = 1e-3
 
 
 class Outline(Layout):
@@ -38,17 +44,28 @@ class Outline(Layout):
         )
 
 
+class Held(BaseModel):
+    """What one site trained on. It is kept with that site's model, and never sent."""
+
+    model_config = ConfigDict(frozen=True)
+
+    directed: bool
+    # For `nodes` and `edges`, each column's share of rows with a value. The time is one.
+    filled: dict[str, dict[str, float]]
+
+
 class Schema(Layout):
     """What each model input and class means, at every site that has this fingerprint."""
 
     classes: list[str] = []
     positive: str | None = None  # the class to alert on, if a site names one
     edges: EdgeLayout | None = None  # None if the edges are a plain list
+    held: Held | None = None
 
     @property
     def fingerprint(self) -> str:
         """A digest of columns and classes. Scales, which are agreed later, do not change it."""
-        later: dict[str, Any] = {"scales": True, "edges": {"scales"}}
+        later: dict[str, Any] = {"scales": True, "held": True, "edges": {"scales"}}
         text = self.model_dump_json(exclude=later, exclude_none=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -76,13 +93,43 @@ class Schema(Layout):
         """Encode the columns of edges as `encode` does those of nodes."""
         return (self.edges or EdgeLayout()).encode(edges.features)
 
-    def require_columns(self, features: Features) -> None:
-        """Refuse nodes to score whose columns are not the model's."""
-        names = features.numeric.keys() | features.categorical.keys()
-        if missing := self.columns.keys() - names:
-            raise SchemaError(f"The data lacks the model's columns {listed(sorted(missing))}.")
-        if extra := names - self.columns.keys():
-            raise SchemaError(f"The model does not know the columns {listed(sorted(extra))}.")
+    @property
+    def directs_edges(self) -> bool:
+        """Whether this site's edges were directed in training, and so are when it scores."""
+        return self.held.directed if self.held else bool(self.edges and self.edges.directed)
+
+    def held_by(self, data: SiteData) -> Self:
+        """Return the schema as one site keeps it, to hold new data against what it trained on."""
+        filled = {file: shares for file, (_, shares) in _filled(data).items()}
+        held = Held(directed=bool(data.edges and data.edges.directed), filled=filled)
+        return self.model_copy(update={"held": held})
+
+    def withheld(self, file: str) -> set[str]:
+        """Return the columns of `nodes` or `edges` that only other sites had."""
+        return self._names(file) - self.held.filled[file].keys() if self.held else set()
+
+    def required(self, file: str) -> set[str]:
+        """Return the columns of `nodes` or `edges` that data to score must have."""
+        return self._names(file) - self.withheld(file)
+
+    def require_values(self, data: SiteData) -> None:
+        """Refuse data to score in which a column has lost all its values."""
+        now = _filled(data)
+        lost = [
+            name
+            for file, before in (self.held.filled if self.held else {}).items()
+            for rows, shares in [now[file]]
+            for name, share in before.items()
+            if not shares.get(name) and (1 - share) ** rows < _UNLIKELY
+        ]
+        if lost:
+            raise DataError(
+                f"The columns {listed(lost)} had values in training, and have none here. Fill them "
+                "in, or train again with them under `ignore:` in site.yaml."
+            )
+
+    def _names(self, file: str) -> set[str]:
+        return set((self if file == "nodes" else self.edges or Layout()).columns)
 
 
 def agree(own: Outline, everyone: list[Outline]) -> Schema:
@@ -129,6 +176,20 @@ def describe_difference(own: Outline, other: Outline) -> str:
             f"have, and the other has {other.indicators}."
         )
     return " ".join(causes)
+
+
+def _filled(data: SiteData) -> dict[str, tuple[int, dict[str, float]]]:
+    """Return for `nodes` and `edges` their number, and each column's share of rows with a value."""
+
+    def shares(features: Features, **more: FloatArray) -> tuple[int, dict[str, float]]:
+        known = {name: ~np.isnan(values) for name, values in (features.numeric | more).items()}
+        known |= {name: column.codes >= 0 for name, column in features.categorical.items()}
+        rows = features.nodes
+        return rows, {name: int(has.sum()) / max(rows, 1) for name, has in known.items()}
+
+    edges = data.edges or Edges.plain(data.edge_index)
+    time = {} if edges.time is None else {"time": edges.time}
+    return {"nodes": shares(data.features), "edges": shares(edges.features, **time)}
 
 
 def _differences(here: Layout, there: Layout, columns: str, where: str) -> Iterator[str]:
@@ -202,9 +263,18 @@ def _agree_on_classes(outlines: list[Outline], positive: str | None) -> list[str
             f"The train and val nodes of all sites together have {held}. Label nodes of at least "
             "two classes, or name the one that is labelled as `positive:` in site.yaml."
         )
+    if len(classes) > MAX_CLASSES:
+        raise SchemaError(
+            f"The sites together have {len(classes):,} classes, and the limit is {MAX_CLASSES:,}."
+        )
+    if {"-1", "0"} <= set(classes) and not any({"-1", "0"} <= set(o.classes) for o in outlines):
+        raise SchemaError(
+            "One site has the class '-1', and another '0'. If -1 means unknown, list the real "
+            "classes under `classes:` in every site.yaml."
+        )
     spellings = defaultdict(list)
     for name in classes:
-        spellings[name.casefold()].append(name)
+        spellings[class_key(name)].append(name)
     for names in spellings.values():
         if not any(set(names) <= set(outline.classes) for outline in outlines):
             raise SchemaError(f"Sites spell one class as {listed(names)}. Agree on one spelling.")

@@ -4,6 +4,8 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -11,13 +13,15 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
+from fedcore.bounded_yaml import read_yaml
 from fedcore.data.problems import Findings, listed, shown
 from fedcore.settings.model import DEVICE_PATTERN
 
 SITE_FILE = "site.yaml"
-MAX_BYTES = 2**20
 
-FileRole = Literal["nodes", "edges", "graphs", "features", "molecules"]
+FileRole = Literal[
+    "nodes", "edges", "transactions", "events", "graphs", "labels", "features", "molecules"
+]
 ColumnRole = Literal[
     "graph",
     "node",
@@ -30,6 +34,11 @@ ColumnRole = Literal[
     "feature",
     "value",
     "smiles",
+    "time",
+    "event",
+    "train_mask",
+    "val_mask",
+    "test_mask",
 ]
 _ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 Words = Annotated[list[str], _ONE_OR_MANY]
@@ -45,7 +54,7 @@ class SiteFile(BaseModel):
     name: str | None = None
     task: Literal["anomaly", "nodes"] | None = None
     files: dict[FileRole, str] = {}
-    columns: dict[ColumnRole, str] = {}
+    columns: dict[ColumnRole, Words] = {}
     numeric: Words = []
     categorical: Words = []
     ignore: Words = []
@@ -53,6 +62,7 @@ class SiteFile(BaseModel):
     classes: Words = []
     positive: str | None = None
     directed: bool | None = None
+    ids: Literal["exact"] | None = None
     network: str | None = None
     decimal: Literal[".", ","] | None = None
     allow: Consents = []
@@ -68,10 +78,35 @@ class SiteFile(BaseModel):
             seen |= keys
         return self
 
+    @property
     def declared_types(self) -> dict[str, str]:
         """Return `numeric`, `categorical` or `ignore` for each column that is listed."""
-        lists = {"numeric": self.numeric, "categorical": self.categorical, "ignore": self.ignore}
-        return {column_key(name): kind for kind, names in lists.items() for name in names}
+        return _types(tuple(self.numeric), tuple(self.categorical), tuple(self.ignore))
+
+    def names_of(self, file: str, header: str) -> list[str]:
+        """Return the names that mean this column: `edges.amount` only there, `amount` anywhere."""
+        table = "edges" if file in ("transactions", "events") else file
+        return [f"{table}.{column_key(header)}", column_key(header)]
+
+    def type_of(self, file: str, header: str) -> str | None:
+        """Return the list that names this column, if any."""
+        return next(filter(None, map(self.declared_types.get, self.names_of(file, header))), None)
+
+    def ignores(self, file: str, header: str) -> bool:
+        return self.type_of(file, header) == "ignore"
+
+    def written(self) -> dict[str, Any]:
+        """Return the keys that are set, as one would write them."""
+        keys = self.model_dump(exclude_defaults=True)
+        for role, names in keys.get("columns", {}).items():
+            keys["columns"][role] = names[0] if len(names) == 1 else names
+        return keys
+
+
+@lru_cache(maxsize=4)  # a wide table asks once for each column
+def _types(*lists: tuple[str, ...]) -> dict[str, str]:
+    kinds = zip(("numeric", "categorical", "ignore"), lists, strict=True)
+    return {column_key(name): kind for kind, names in kinds for name in names}
 
 
 def column_key(header: str) -> str:
@@ -84,13 +119,31 @@ def read_site_file(path: Path | None, findings: Findings) -> SiteFile:
     if path is None:
         return SiteFile()
     try:
-        return SiteFile.model_validate(_load_keys(path))
+        keys = read_yaml(path, _TextLoader) or {}
+        if not isinstance(keys, dict):
+            raise ValueError("it must hold lines of the form `key: value`.")
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        findings.problem(f"{path.name} cannot be read: {' '.join(str(error).split())}")
+        raise findings.error() from None
+    return site_from_keys(keys, findings, f"{path.name}: ")
+
+
+def site_from_keys(keys: Mapping[Any, Any], findings: Findings, origin: str = "") -> SiteFile:
+    """Check the keys of site.yaml, and raise their problems."""
+    try:
+        given = {key: _as_text(value) for key, value in keys.items() if value not in ("", None)}
+        return SiteFile.model_validate(given)
     except ValidationError as error:
         for details in error.errors():
-            findings.problem(f"{path.name}: {_explain(details)}")
-    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
-        findings.problem(f"{path.name} cannot be read: {' '.join(str(error).split())}")
+            findings.problem(origin + _explain(details))
     raise findings.error()
+
+
+def _as_text(value: Any) -> Any:
+    """Spell numbers and truth values from Python as a file would."""
+    if isinstance(value, list | tuple):
+        return list(map(_as_text, value))
+    return str(value).lower() if isinstance(value, int | float) else value
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -102,15 +155,6 @@ class _TextLoader(yaml.BaseLoader):
             ((twice, _),) = Counter(key.value for key, _ in node.value).most_common(1)
             raise ValueError(f"the key {shown(twice)} is there twice. Merge the two.")
         return mapping
-
-
-def _load_keys(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"it is larger than the limit of {MAX_BYTES:,} bytes.")
-    keys = yaml.load(path.read_bytes(), _TextLoader) or {}
-    if not isinstance(keys, dict):
-        raise ValueError("it must hold lines of the form `key: value`.")
-    return {key: value for key, value in keys.items() if value != ""}
 
 
 def _explain(error: ErrorDetails) -> str:

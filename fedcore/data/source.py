@@ -1,40 +1,33 @@
-"""Find a folder's files, and open them as tables whose columns have roles."""
+"""Open a site's files, or tables in memory, as tables whose columns have roles."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from fedcore.data.cells import Table
-from fedcore.data.problems import Findings, listed, printable, shown
+from fedcore.data.files import READ_ERRORS, explain_failure, format_of
+from fedcore.data.molecule_files import MOLECULE_READERS
+from fedcore.data.problems import Findings, listed, shown
+from fedcore.data.roles import EDGE_FILES, ENDS, ROLES, STRUCTURES, Roles
 from fedcore.data.schema import Schema
-from fedcore.data.site_file import SITE_FILE, SiteFile, column_key, read_site_file
+from fedcore.data.site_file import SITE_FILE, SiteFile
 from fedcore.data.site_names import name_problem
-from fedcore.data.tables import READ_ERRORS, SUFFIXES, explain_failure, find_header, read_table
-from fedcore.data.tu_folder import find_tu_edges, read_tu_tables
-from fedcore.errors import DataError
+from fedcore.data.tables import find_header, made_up_header, read_table
 
-# For each task and file: the columns that it must have, then those that it may have.
-ROLES = {
-    "anomaly": {
-        "nodes": (["graph", "node"], []),
-        "edges": (["graph", "source", "target"], []),
-        "graphs": (["graph"], ["split", "label"]),
-        "features": (["graph", "node", "feature"], ["value"]),
-        "molecules": (["smiles"], ["graph", "split", "label"]),
-    },
-    "nodes": {
-        "nodes": (["node"], ["label", "split"]),
-        "edges": (["source", "target"], ["source_site", "target_site"]),
-        "features": (["node", "feature"], ["value"]),
-    },
-}
+
+@dataclass
+class Decisions:
+    """What was inferred while reading, for `check` to explain and for `split` to pass on."""
+
+    types: dict[tuple[str, str], str] = field(default_factory=dict)  # by file and column
+    direction: str = "nothing gives them a direction"
 
 
 @dataclass(frozen=True)
 class OpenFolder:
-    """A folder's tables, and all that is needed to make sense of them."""
+    """A site's tables, and all that is needed to make sense of them."""
 
     name: str
     task: str
@@ -43,197 +36,161 @@ class OpenFolder:
     findings: Findings
     # When a saved model scores the folder, its schema decides the columns and their kinds.
     model: Schema | None = None
+    decided: Decisions = field(default_factory=Decisions)
+
+    @property
+    def structure(self) -> str:
+        """Which of the tables holds the graphs: edges, transactions, events or molecules."""
+        return next(file for file in STRUCTURES if file in self.tables)
+
+    @property
+    def edges(self) -> Table:
+        """The table that holds the graphs."""
+        return self.tables[self.structure]
 
 
-class Folder:
-    """The files of a site's folder, before any table is read."""
+class Inputs:
+    """What a site has for each kind of table: a file that is not yet read, or the table."""
 
-    def __init__(self, path: Path) -> None:
-        if not path.is_dir():
-            cause = (
-                "is a file. Put it in a folder, and name that" if path.exists() else "is missing"
-            )
-            raise DataError(f"The folder {printable(str(path))} {cause}.")
-        self.path = path
-        self.findings = Findings(str(path))
-        try:
-            visible = (file for file in path.iterdir() if not file.name.startswith("."))
-            self._present = sorted(filter(Path.is_file, visible))
-        except OSError as error:
-            raise DataError(printable(f"Cannot read the folder: {error}")) from None
-        self.site = read_site_file(self._named([SITE_FILE, "site.yml"]), self.findings)
-        self.files = self._find_files()
-        self.tu_edges = None if self.files else find_tu_edges(path)
-        if not self.files and not self.tu_edges:
-            self.files = self._find_lone_table()
-        self.findings.raise_problems()
+    def __init__(
+        self, name: str, site: SiteFile, files: dict[str, Path | Table], findings: Findings
+    ) -> None:
+        self.name, self.site, self.findings = site.name or name, site, findings
+        self.files = {file: files[file] for file in ROLES["anomaly"] if file in files}
 
     def task(self) -> str:
         """Return the task that the files are for: `anomaly` if they hold many graphs."""
         if self.site.task:
             return self.site.task
-        if self.tu_edges or self.files.keys() & {"molecules", "graphs"}:
+        if self.files.keys() - ROLES["nodes"].keys() or "graph" in self.site.columns:
             return "anomaly"
-        for role, path in self.files.items():
-            try:
-                names = find_header(path, self._expected("anomaly", role)).names
-            except READ_ERRORS as error:
-                self.findings.problem(explain_failure(path, error))
-                raise self.findings.error() from None
-            if self._roles(names, ["graph"]):
-                return "anomaly"
-        return "anomaly" if "graph" in self.site.columns else "nodes"
+        roles = Roles(self.site, self.findings)
+        many = any(roles.among(self._headers(file), ["graph"]) for file in self.files)
+        return "anomaly" if many else "nodes"
 
     def open(self, task: str | None = None, model: Schema | None = None) -> OpenFolder:
         """Read the tables. Problems that still let the rest be checked stay in the findings."""
-        found = self._require_task(task)
-        site = self.site
-        if self.tu_edges:
-            tables, site = read_tu_tables(self.tu_edges, site, self.findings)
-        else:
-            tables = self._read_tables(found)
-            if model is None:
-                self._require_named_columns(tables)
-        name = site.name or self.path.resolve().name
-        if model is None and (problem := name_problem(name)):
+        task, roles = self._require_task(task), Roles(self.site, self.findings, model)
+        tables: dict[str, Table] = {}
+        for file in self.files:
+            if (table := self._read(file, task, roles, tables.get("nodes"))) is not None:
+                tables[file] = roles.assign(table, task, file)
+        unread = self.files.keys() - tables.keys()
+        if unread - {*EDGE_FILES, "features", "graphs"} or (unread and "nodes" not in tables):
+            raise self.findings.error()
+        for file in unread.intersection(EDGE_FILES):
+            # The other files can still be checked, as those of a graph without edges.
+            required, _ = ROLES[task][file]
+            empty = pa.table({role: pa.array([], pa.string()) for role in required})
+            tables[file] = Table("", empty, np.arange(0), {role: role for role in required})
+        if model is None and not unread:
+            roles.require_named_columns(tables)
+        if model is None and (problem := name_problem(self.name)):
             self.findings.problem(f"{problem} Give another in {SITE_FILE}, as in `name: north`.")
-        return OpenFolder(name, found, site, tables, self.findings, model)
+        return OpenFolder(self.name, task, self.site, tables, self.findings, model)
 
-    def _named(self, names: list[str]) -> Path | None:
-        found = [file for file in self._present if file.name.casefold() in names]
-        if len(found) > 1:
-            self.findings.problem(f"Both {found[0].name} and {found[1].name} are there. Keep one.")
-        return found[0] if found else None
+    def advise(self) -> None:
+        """Add to the findings what may help when a table or a column is not found."""
 
-    def _find_files(self) -> dict[str, Path]:
-        files: dict[str, Path] = {}
-        for role, name in self.site.files.items():
-            files[role] = self.path / name
-            if not files[role].is_file():
-                self.findings.problem(f"{SITE_FILE}: files.{role} is {shown(name)}: no such file.")
-        for kind in ROLES["anomaly"].keys() - files.keys():
-            path = self._named([kind + suffix for suffix in SUFFIXES])
-            if path and path not in files.values():
-                files[kind] = path
-        return {role: files[role] for role in ROLES["anomaly"] if role in files}
-
-    def _find_lone_table(self) -> dict[str, Path]:
-        """A table of molecules may have any name, if it is the only table."""
-        tables = [file for file in self._present if file.suffix.casefold() in SUFFIXES]
-        if len(tables) == 1:
-            return {"molecules": tables[0]}
-        held = listed([file.name for file in self._present]) or "no file"
-        self.findings.problem(
-            f"There is no edges.csv, TU data set or single table of SMILES. The folder holds "
-            f"{held}. Rename the files, or name them in {SITE_FILE}, as in "
-            "`files: {nodes: people.csv, edges: links.csv}`."
-        )
-        return {}
+    def _headers(self, file: str) -> list[str]:
+        given = self.files[file]
+        if isinstance(given, Table):
+            return list(given.text.column_names)
+        try:
+            expected = Roles(self.site, self.findings).expected("anomaly", file)
+            return find_header(given, expected).names
+        except READ_ERRORS as error:
+            self.findings.problem(explain_failure(given, error))
+            raise self.findings.error() from None
 
     def _require_task(self, asked: str | None) -> str:
         if asked not in (None, *ROLES):
-            raise DataError(f"There is no task {shown(asked)}. The tasks are anomaly and nodes.")
+            self.findings.problem(
+                f"There is no task {shown(asked)}. The tasks are anomaly and nodes."
+            )
+            raise self.findings.error()
+        structures = [file for file in STRUCTURES if file in self.files]
         task = self.task()
-        if asked not in (None, task):
+        if not structures:
+            self.findings.problem(
+                "There is no edges.csv, transactions.csv, events.csv or table of SMILES. Add one, "
+                f"or name it under `files:` in {SITE_FILE}."
+            )
+            self.advise()
+        elif len(structures) > 1:
+            self.findings.problem(f"It holds both {' and '.join(structures)}. Keep one form.")
+        elif asked not in (None, task):
             holds = "many graphs" if task == "anomaly" else "one graph, with no column 'graph'"
             self.findings.problem(
                 f"It holds {holds}, which is data for task={task}, not task={asked}. "
                 "Change the task, or the folder."
             )
-        elif task == "nodes" and (self.tu_edges or self.files.keys() - ROLES[task].keys()):
+        elif self.files.keys() - ROLES[task].keys():
             self.findings.problem(f"{SITE_FILE} says `task: nodes`, but there are many graphs.")
-        elif task == "nodes" and "nodes" not in self.files:
+        elif structures[0] not in EDGE_FILES and self.files.keys() & {"nodes", "features"}:
             self.findings.problem(
-                "There is no nodes.csv. To classify nodes, list the site's own nodes and their "
-                "labels there. To find anomalous graphs, add the column 'graph' to the edges."
+                f"It holds both {structures[0]} and tables of nodes. Keep one form."
             )
-        elif "molecules" in self.files and len(self.files) > 1:
+        elif {"molecules", "graphs"} <= self.files.keys():
             self.findings.problem("It holds both molecules and tables of graphs. Keep one form.")
-        elif not self.tu_edges and not self.files.keys() & {"edges", "molecules"}:
-            self.findings.problem(
-                f"There is no edges.csv. Add it, or name it under `files:` in {SITE_FILE}."
-            )
-        self.findings.raise_problems()
-        return task
+        else:
+            return task
+        raise self.findings.error()
 
-    def _read_tables(self, task: str) -> dict[str, Table]:
-        opened = {role: self._read_table(task, role) for role in self.files}
-        tables = {role: table for role, table in opened.items() if table is not None}
-        if next(iter(opened)) not in tables:
-            raise self.findings.error()
-        if "edges" in opened and "edges" not in tables:
-            # The other files can still be checked, as those of a graph without edges.
-            roles = ROLES[task]["edges"][0]
-            empty = pa.table({role: pa.array([], pa.string()) for role in roles})
-            tables["edges"] = Table("", empty, np.arange(0), {role: role for role in roles})
-        return tables
-
-    def _read_table(self, task: str, role: str) -> Table | None:
-        path = self.files[role]
-        required, optional = ROLES[task][role]
+    def _read(self, file: str, task: str, roles: Roles, nodes: Table | None) -> Table | None:
+        given = self.files[file]
+        if isinstance(given, Table):
+            names = given.text.column_names
+            return given if self._has_columns(given.file, names, task, file) else None
         try:
-            header = find_header(path, self._expected(task, role))
-            roles = self._roles(header.names, required + optional)
-            if missing := [name for name in required if name not in roles]:
-                self._refuse_missing_columns(role, missing, header.names)
+            if file == "molecules" and format_of(given) in MOLECULE_READERS:
+                return MOLECULE_READERS[format_of(given)](given, self.findings)
+            header = find_header(given, roles.expected(task, file))
+            is_list = task == "nodes" and file in EDGE_FILES and header.separator
+            is_bare = is_list and len(roles.missing(header.names, task, file)) == len(ENDS)
+            if is_bare and (table := self._read_pairs(given, nodes)) is not None:
+                return table
+            if not self._has_columns(given.name, header.names, task, file):
                 return None
-            table = replace(read_table(path, header, self.findings), roles=roles)
+            table = read_table(given, header, self.findings, comments=file in EDGE_FILES)
         except READ_ERRORS as error:
-            self.findings.problem(explain_failure(path, error))
+            self.findings.problem(explain_failure(given, error))
             return None
         if header.row > 1:
-            self.findings.notice(f"{path.name}: ignored all above the header in row {header.row}.")
-        if role != "nodes" and (others := table.other_headers()):
-            self.findings.notice(f"{path.name}: ignored the columns {listed(others)}.")
-        return _without_blank_ids(table, required, self.findings)
+            self.findings.notice(f"{given.name}: ignored all above the header in row {header.row}.")
+        return table
 
-    def _refuse_missing_columns(self, role: str, missing: list[str], names: list[str]) -> None:
+    def _read_pairs(self, path: Path, nodes: Table | None) -> Table | None:
+        """Read an edge list without a header, unless its first row may be one after all."""
+        header, findings = made_up_header(path, list(ENDS)), Findings("")
+        if len(header.names) < len(ENDS):
+            return None
+        table = read_table(path, header, findings, comments=True)
+        ends = [table.column(end) for end in ENDS]
+        first = [cells.text[0].as_py() for cells in ends if len(cells)]
+        mentions = sum(int(cells.among(first).sum()) for cells in ends)
+        is_own = nodes is not None and nodes["node"].among(first).any()
+        if not first or not (is_own or mentions > len(ENDS) or "".join(first).isdecimal()):
+            return None
+        self.findings.problems += findings.problems
+        self.findings.notices += findings.notices
+        self.findings.notice(
+            f"{path.name} has no header, so its columns are called {listed(header.names)}, and "
+            f"{listed(first)} in row {header.row} is the first edge."
+        )
+        return table
+
+    def _has_columns(self, name: str, headers: list[str], task: str, file: str) -> bool:
+        if not (missing := Roles(self.site, self.findings).missing(headers, task, file)):
+            return True
         remedy = f"name it in {SITE_FILE}, as in `columns: {{{missing[0]}: YOUR_NAME}}`"
-        if role == "molecules":
-            remedy += ". If it lists edges, call it edges.csv"
+        if file == "molecules":
+            remedy += ". If it lists edges, transactions or events, name it so under `files:`"
         if "feature" in missing:
             remedy += ". Features with a column each belong in nodes.csv"
         self.findings.problem(
-            f"{self.files[role].name} has no column {listed(missing)}. Its header is "
-            f"{listed(names)}. Rename a column, or {remedy}."
+            f"{name} has no column {listed(missing)}. Its header is {listed(headers)}. "
+            f"Rename a column, or {remedy}."
         )
-
-    def _spellings(self, role: str) -> list[str]:
-        """A role's own name still serves in a file that lacks the name given in site.yaml."""
-        given = {str(key): column_key(name) for key, name in self.site.columns.items()}
-        spellings = [given[role]] if role in given else []
-        return spellings if role in given.values() else [*spellings, role]
-
-    def _expected(self, task: str, file: str) -> set[str]:
-        required, optional = ROLES[task][file]
-        return {key for role in required + optional for key in self._spellings(role)}
-
-    def _roles(self, headers: list[str], wanted: list[str]) -> dict[str, str]:
-        by_key = {column_key(header): header for header in headers}
-        return {
-            role: by_key[key]
-            for role in wanted
-            for key in reversed(self._spellings(role))
-            if key in by_key
-        }
-
-    def _require_named_columns(self, tables: dict[str, Table]) -> None:
-        """A misspelt name in site.yaml could otherwise turn a label or an id into a feature."""
-        if len(tables) < len(self.files) or not all(table.file for table in tables.values()):
-            return
-        headers = [header for table in tables.values() for header in table.text.column_names]
-        named = {*map(column_key, self.site.columns.values()), *self.site.declared_types()}
-        if unknown := sorted(named - set(map(column_key, headers))):
-            self.findings.problem(
-                f"{SITE_FILE} names the columns {listed(unknown)}, which no file has. "
-                f"The columns are {listed(list(dict.fromkeys(headers)), most=20)}."
-            )
-
-
-def _without_blank_ids(table: Table, required: list[str], findings: Findings) -> Table:
-    complete = np.ones(len(table), dtype=bool)
-    for role in required:
-        blank = table[role].blank
-        table[role].refuse(blank, "blank", "Fill it in, or delete the row.", findings)
-        complete &= ~blank
-    return table.keep(complete)
+        self.advise()
+        return False

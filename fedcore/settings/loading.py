@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
+from fedcore.bounded_yaml import load_yaml, read_yaml
 from fedcore.errors import SettingsError
 from fedcore.settings.model import Settings
 
@@ -46,7 +47,7 @@ def _read_presets(name: str) -> list[dict[str, Any]]:
     path = built_in.get(name, Path(name).expanduser())
     if not path.is_file():
         raise SettingsError(f"No preset or file {name!r}. The presets are {', '.join(built_in)}.")
-    keys = _parse_yaml(path.read_bytes(), str(path)) or {}
+    keys = _parse_yaml(path, str(path)) or {}
     if not isinstance(keys, dict):
         raise SettingsError(f"{path} must hold lines of the form `key: value`.")
     tuned = keys.get(BY_DATASET, {})
@@ -80,9 +81,9 @@ def known_keys(model: type[BaseModel] = Settings) -> Iterator[tuple[str, FieldIn
             yield str(field.alias), field
 
 
-def _parse_yaml(text: str | bytes, origin: str) -> Any:
+def _parse_yaml(given: str | Path, origin: str) -> Any:
     try:
-        return yaml.safe_load(text)
+        return read_yaml(given) if isinstance(given, Path) else load_yaml(given)
     except yaml.YAMLError as error:
         raise SettingsError(f"{origin} is not valid YAML: {error}") from None
 

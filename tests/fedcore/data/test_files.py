@@ -5,7 +5,7 @@ import io
 import pandas as pd
 import pytest
 
-from fedcore.data import tables
+from fedcore.data import files, typed
 from fedcore.data.folder import infer_task, read_folder
 from fedcore.errors import DataError
 
@@ -50,8 +50,8 @@ def test_every_spelling_gives_the_clean_result(read, contents, spelling):
 
 def test_tsv_and_parquet_give_the_clean_result(read, contents):
     parquet = pd.read_csv(io.StringIO(NODES)).astype({"kind": "category"}).to_parquet()
-    files = {"Nodes.PARQUET": parquet, "edges.tsv": EDGES.replace(",", "\t")}
-    assert contents(read(files).data) == CLEAN
+    given = {"Nodes.PARQUET": parquet, "edges.tsv": EDGES.replace(",", "\t")}
+    assert contents(read(given).data) == CLEAN
 
 
 def test_parquet_keeps_long_integer_ids_exact(read):
@@ -148,12 +148,12 @@ def test_control_characters_are_escaped_in_messages(refusal):
 def test_input_past_a_limit_is_refused_unread(folder, refusal, monkeypatch):
     path = folder(nodes=NODES, edges=EDGES)
     with (path / "edges.csv").open("ab") as file:
-        file.truncate(tables.MAX_FILE_BYTES + 1)
+        file.truncate(files.MAX_FILE_BYTES + 1)
     with pytest.raises(DataError, match="the limit is 2,000,000,000"):
         read_folder(path)
-    wide = ",".join(["node", *map(str, range(tables.MAX_COLUMNS))])
+    wide = ",".join(["node", *map(str, range(typed.MAX_COLUMNS))])
     assert "the limit is 20,000" in refusal(nodes=wide, edges=EDGES)
-    monkeypatch.setattr(tables, "MAX_CELLS", 11)
+    monkeypatch.setattr(files, "MAX_CELLS", 11)
     parquet = pd.read_csv(io.StringIO(NODES)).to_parquet()
     assert "12 cells" in refusal({"nodes.parquet": parquet}, edges=EDGES)
 

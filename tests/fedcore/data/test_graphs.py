@@ -109,7 +109,7 @@ def test_a_site_without_labels_is_read(read, nodes):
 def test_classes(read, refusal, contents):
     edges = "source,target\n"
     nodes = "node,label\na,1.0\nb,1\nc,NA\nd,unknown\n"
-    assert contents(read(nodes=nodes, edges=edges).data)["labels"] == ["1", "1", None, "unknown"]
+    assert contents(read(nodes=nodes, edges=edges).data)["labels"] == ["1", "1", None, None]
     declared = read(nodes=nodes, edges=edges, site="classes: [1, NA]")
     assert contents(declared.data)["labels"] == ["1", "1", "NA", None]
     text = refusal(nodes="node,label\na,fraud\nb,Fraud\nc,fraud\n", edges=edges)

@@ -116,9 +116,6 @@ def test_a_site_with_other_columns_gets_its_own_schema_and_the_cause(odd, cause)
     assert first.fingerprint == second.fingerprint != third.fingerprint
     assert cause in describe_difference(Outline.of(a), Outline.of(odd))
     assert describe_difference(Outline.of(a), Outline.of(b)) == ""
-    with pytest.raises(SchemaError):
-        first.require_columns(odd.features)
-        first.encode(odd.features)
 
 
 def test_classes_are_those_that_any_site_learns_from():
