@@ -246,7 +246,7 @@ def test_more_classes_than_the_blend_takes_are_refused(federate):
     parts = split_up(replace(WHOLE, labels=np.arange(480) % 300))
     # A class that only test nodes have does not count.
     trained = [replace(part, split=np.full_like(part.split, Split.TRAIN)) for part in parts]
-    with pytest.raises(TrellisError, match=r"SettingsError"):
+    with pytest.raises(TrellisError, match=r"SchemaError"):
         federate(trained)
 
 
