@@ -23,6 +23,7 @@ def write_example(task: str, folders: list[Path], seed: int = 0) -> None:
     """Graphs are called `ledger-N` and nodes `account-N`."""
     for index, folder in enumerate(folders):
         folder.mkdir(parents=True)
+        (folder / "site.yaml").write_text("allow: [scores]\n")
         tables = _graphs(index, seed) if task == "anomaly" else _nodes(index, len(folders), seed)
         for name, columns in tables.items():
             pd.DataFrame(columns).to_csv(folder / f"{name}.csv", index=False)

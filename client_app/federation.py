@@ -16,6 +16,7 @@ from client_app.checkpoints import Checkpoints
 from fedcore.arrays import Arrays, FloatArray, IntArray, under
 from fedcore.errors import OutOfRangeError, RunError
 from fedcore.learner import Learner, Update
+from fedcore.measures import over_enough
 from fedcore.messages import Reply, Request, Result, Step, Term, Total
 from fedcore.releases import Release, Route, catalogue
 from fedcore.secure.fixed_point import open_average, open_reals, seal_reals, seal_share
@@ -44,6 +45,7 @@ class Federation:
     checkpoints: Checkpoints
     seed: int
     warn: Callable[[str], None]
+    fewest_examples: int = 0  # behind a figure that is sent
 
     def __post_init__(self) -> None:
         self.learned: Arrays = {}  # by all learners so far
@@ -103,6 +105,8 @@ class Federation:
 
     def last_reply(self, update: Update, delivered_round: int | None) -> Reply:
         step = Step(number=0, name="close", kind="last", delivered_round=delivered_round)
+        if over_enough(update.metrics, self.fewest_examples).keys() != update.metrics.keys():
+            self.counts |= {"sites that withheld figures over too few examples": 1}
         return self._reply(step, update)
 
     async def _step(self, active: list[Learner], learners: list[Learner]) -> None:
@@ -138,7 +142,7 @@ class Federation:
         return Reply(
             step=step,
             terms={release.name: self._seal(release, values) for release, values in terms.items()},
-            metrics=dict(update.metrics),
+            metrics=over_enough(update.metrics, self.fewest_examples),
             counts=self.counts,
             embedding=None if update.embedding is None else update.embedding.tolist(),
         )

@@ -51,7 +51,7 @@ def _find_site(run: str, settings: Settings, node_config: Mapping[str, Any]) -> 
         forget_sites()
     sites = _sites.setdefault(run, {})
     node = _identity(node_config)
-    if node not in sites or sites[node].settings != settings:
+    if node not in sites or not sites[node].adopt(settings):
         sites[node] = Session(run, settings, node_config)
     return sites[node]
 

@@ -1,4 +1,4 @@
-"""One site in one run: it holds the keys, and drives the job from request to request."""
+"""One site in one run: it drives the job from request to request."""
 
 import logging
 from collections.abc import Coroutine, Mapping
@@ -11,15 +11,16 @@ from threadpoolctl import ThreadpoolController
 from client_app.checkpoints import Checkpoints
 from client_app.federation import Federation
 from client_app.job import Site, open_job
+from client_app.keyring import Keyring
 from client_app.site_log import site_logger
 from client_app.source import has_own_data, is_simulated, open_source, results_folder
 from fedcore.device import choose_device
-from fedcore.errors import PolicyError, WrongKeyError
+from fedcore.errors import PolicyError
 from fedcore.learner import Update
-from fedcore.messages import Hello, NewKey, Reply, Request
+from fedcore.measures import FEWEST_EXAMPLES
+from fedcore.messages import Hello, Reply, Request
 from fedcore.migration import set_aside
 from fedcore.releases import catalogue
-from fedcore.secure.keys import RunKey, SiteKey
 from fedcore.secure.sums import Vault
 from fedcore.seeds import derive_seed
 from fedcore.settings import Settings
@@ -38,6 +39,7 @@ class Session:
         device = node_config.get("device") or self.source.device or settings.device
         self.device = choose_device(device, slot=node_config.get("partition-id", 0))
         self.folder = results_folder(run, self.name, settings, node_config)
+        self.source.require_consent(settings, self.folder)
 
         real = not is_simulated(node_config)
         self.checkpoints = Checkpoints(self.folder, durable=real)
@@ -46,7 +48,19 @@ class Session:
         own = has_own_data(settings, node_config)
         console = logging.INFO if real else logging.WARNING if own else logging.ERROR
         self.log = site_logger(self.name, self.folder / "site.log", console)
+        peers = self.source.policy.peers if self.source.policy else {}
+        kit = node_config.get("kit")
+        self.keyring = Keyring(self.name, self.checkpoints, kit, peers, self.log.info)
         self._running: RunningJob | None = None
+
+    def adopt(self, settings: Settings) -> bool:
+        """Take settings that differ in `neighbors` alone, which is settled after the hello."""
+        if settings != self.settings.model_copy(update={"neighbors": settings.neighbors}):
+            return False
+        if settings != self.settings:
+            self.source.require_consent(settings, self.folder)
+            self.settings, self._running = settings, None
+        return True
 
     def answer(self, request: Request) -> Reply:
         """Return the reply, unless it holds anything that the catalogue does not list."""
@@ -66,18 +80,14 @@ class Session:
             self.log.info("Joining run %s on %s.", request.run, self.device)
             for notice in self.source.notices:
                 self.log.info("%s", notice)
-            if "site-key" not in self.checkpoints:
-                self.checkpoints.put_bytes("site-key", SiteKey.generate().to_bytes())
-            hello.public_key = self._site_key().public
+            hello.credential = self.keyring.credential(request.run)
+            hello.allows_scores = not (policy := self.source.policy) or "scores" in policy.allow
         elif request.fingerprint and "closed" not in self.checkpoints:
-            self._run_key(request)
+            self.keyring.run_key(request)
         return Reply(hello=hello)
 
     def _make_key(self, request: Request) -> Reply:
-        """The maker gets the key back like the others, once it is committed."""
-        key = RunKey.generate()
-        wrapped = {name: key.wrap(public) for name, public in request.public_keys.items()}
-        return Reply(run_key=NewKey(fingerprint=key.fingerprint, wrapped=wrapped))
+        return Reply(run_key=self.keyring.make_run_key(request))
 
     def _step(self, request: Request) -> Reply:
         if "closed" in self.checkpoints:  # the coordinator stopped before it counted our last reply
@@ -106,9 +116,10 @@ class Session:
         self.checkpoints.require_same_data(self.name, self.source.data)
         vault = None
         if self.settings.strategy != "alone":
-            vault = Vault(self._run_key(request), self.settings.encrypt)
+            vault = Vault(self.keyring.run_key(request), self.settings.encrypt)
         seed = derive_seed(self.settings.seed, self.name)
-        federation = Federation(request, vault, self.checkpoints, seed, self.log.warning)
+        fewest = FEWEST_EXAMPLES if self.source.policy else 0
+        federation = Federation(request, vault, self.checkpoints, seed, self.log.warning, fewest)
         return self._job(federation), federation
 
     async def _job(self, federation: Federation) -> Reply:
@@ -126,24 +137,6 @@ class Session:
 
             outcome = await classify(site, federation)
         return federation.last_reply(Update({}, outcome.metrics), outcome.delivered_round)
-
-    def _site_key(self) -> SiteKey:
-        return SiteKey.from_bytes(self.checkpoints.get_bytes("site-key"))
-
-    def _run_key(self, request: Request) -> RunKey:
-        if request.wrapped_key:
-            key = RunKey.unwrap(request.wrapped_key, self._site_key())
-            self.checkpoints.put_bytes("run-key", key.to_bytes())
-            self.log.info("The run's key has fingerprint %s.", key.fingerprint)
-        if "run-key" not in self.checkpoints:
-            folder = self.checkpoints.folder
-            raise WrongKeyError(f"This site does not hold the run's key in {folder}.")
-        key = RunKey.from_bytes(self.checkpoints.get_bytes("run-key"))
-        if key.fingerprint != request.fingerprint:
-            raise WrongKeyError(
-                f"This site holds key {key.fingerprint}, but the run uses {request.fingerprint}."
-            )
-        return key
 
 
 @cache

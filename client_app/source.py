@@ -1,26 +1,38 @@
 """Where a site's data comes from, and where its results go."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from fedcore.consent import require_consent
+from client_app.checkpoints import Checkpoints
+from fedcore.consent import Policy
 from fedcore.data import benchmarks
 from fedcore.data.forms import SiteData
 from fedcore.errors import SettingsError
+from fedcore.migration import KEPT
 from fedcore.settings import Settings
 from fedcore.settings.model import default_runs_folder
 
 
 @dataclass(frozen=True)
 class Source:
-    """A site's data, checked against its policy."""
+    """A site's data, and its policy."""
 
     name: str
     data: SiteData
     device: str | None = None
     notices: Sequence[str] = ()
+    policy: Policy | None = None  # benchmarks, and objects that the caller holds, need none
+
+    def require_consent(self, settings: Settings, results: Path) -> None:
+        """Refuse what the policy does not allow. `results` is the site's folder in this run."""
+        if not (policy := self.policy):
+            return
+        # A site that joined this run under 0.1.0 has agreed to the score sums that it then had.
+        if (results / KEPT).exists() or Checkpoints(results).are_outdated():
+            policy = replace(policy, allow=policy.allow | {"scores"})
+        policy.require_consent(self.name, policy.settle(settings))
 
 
 def has_own_data(settings: Settings, node_config: Mapping[str, Any]) -> bool:
@@ -54,13 +66,11 @@ def open_source(settings: Settings, node_config: Mapping[str, Any]) -> Source:
 
 
 def read_source(path: Path, settings: Settings, name: str | None = None) -> Source:
-    """Read a site's own folder, as `trellis check` does, and apply its policy."""
+    """Read a site's own folder, as `trellis check` does."""
     from fedcore.data.folder import read_folder
 
     folder = read_folder(path, settings.task)
-    name = name or folder.name
-    require_consent(name, folder.allow, settings)
-    return Source(name, folder.data, folder.device, folder.notices)
+    return Source(name or folder.name, folder.data, folder.device, folder.notices, folder.policy)
 
 
 def results_folder(run: str, name: str, settings: Settings, node_config: Mapping[str, Any]) -> Path:

@@ -1,5 +1,7 @@
 """The words under `allow:` in site.yaml, and the rule by which a site refuses a run."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from fedcore.errors import PolicyError
@@ -17,7 +19,7 @@ RISKS = {
     "plaintext": "the coordinator can read this site's weights and sums",
 }
 # The key that asks for each, where it is not the word itself.
-KEYS = {"features": "neighbors", "labels": "neighbors", "plaintext": "encrypt"}
+KEYS = dict.fromkeys(["scores", "features", "labels"], "neighbors") | {"plaintext": "encrypt"}
 
 
 def consents_needed(settings: "Settings") -> dict[str, str]:
@@ -30,13 +32,24 @@ def consents_needed(settings: "Settings") -> dict[str, str]:
     return {word: f"{key}={values[key]}".lower() for word, key in keys.items()}
 
 
-def require_consent(site: str, allowed: frozenset[str], settings: "Settings") -> None:
-    """Refuse settings that disclose more than the site's `site.yaml` allows."""
-    refusals = [
-        f"{site} refuses {setting}: {RISKS[word]}. Use the default, or list `{word}` under "
-        "`allow:` in its site.yaml."
-        for word, setting in consents_needed(settings).items()
-        if word not in allowed
-    ]
-    if refusals:
-        raise PolicyError("\n".join(refusals))
+@dataclass(frozen=True)
+class Policy:
+    """What a site with its own folder agrees to, from its `site.yaml`."""
+
+    allow: frozenset[str]
+    peers: Mapping[str, str]  # the only other sites that it works with, and their fingerprints
+
+    def settle(self, settings: "Settings") -> "Settings":
+        """Return the settings of a run in which all sites have this policy."""
+        return settings if "scores" in self.allow else settings.without_unasked_scores()
+
+    def require_consent(self, site: str, settings: "Settings") -> None:
+        """Refuse settings that disclose more than the site allows."""
+        refusals = [
+            f"{site} refuses {setting}: {RISKS[word]}. Use the default, or list `{word}` under "
+            "`allow:` in its site.yaml."
+            for word, setting in consents_needed(settings).items()
+            if word not in self.allow
+        ]
+        if refusals:
+            raise PolicyError("\n".join(refusals))

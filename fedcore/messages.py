@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fedcore.learner import Group
 from fedcore.measures import Measure
+from fedcore.secure.identity import Credential
 
 # Text from a site ends up in the coordinator's log, so it holds no control characters.
 Text = Annotated[str, Field(pattern=r"^[^\p{C}]{1,120}$")]
@@ -50,6 +51,15 @@ class Result(Packed):
     totals: dict[str, Total] = {}
 
 
+class NewKey(Packed):
+    """The run's key, wrapped for each site and signed by the one that made it."""
+
+    fingerprint: Text
+    maker: Text
+    signature: bytes
+    wrapped: dict[str, bytes]
+
+
 class Request(Packed):
     version: str
     run: RunId
@@ -59,8 +69,8 @@ class Request(Packed):
     # that is further on rolls back to it.
     serial: int = 0
     after: int = 0
-    public_keys: dict[str, bytes] = {}  # for the site that makes the run's key
-    wrapped_key: bytes | None = None
+    credentials: dict[Text, Credential] = {}  # of all sites, until this one has the run's key
+    new_key: NewKey | None = None
     fingerprint: str | None = None  # of the run's key
     federation: dict[str, int] = {}  # the totals of the sites' counts, and the number of `sites`
     group: Group = Group()
@@ -74,13 +84,9 @@ class Request(Packed):
 
 class Hello(Packed):
     counts: dict[Text, Annotated[int, Field(ge=0)]]
-    public_key: bytes | None = None
+    credential: Credential | None = None
+    allows_scores: bool = True
     partitions: int | None = None  # how many sites there are, where they are simulated
-
-
-class NewKey(Packed):
-    fingerprint: Text
-    wrapped: dict[str, bytes]
 
 
 class Step(Packed):

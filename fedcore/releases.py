@@ -106,13 +106,14 @@ def summing(*kinds: str) -> "Callable[[Settings], bool]":
 # fmt: off
 HELLO = declare(Release(
     "hello", Route.CLEAR,
-    "The site's name, a fresh public key, and its numbers of graphs, nodes, edges and training "
-    "examples. Other sites get the name, and the numbers summed over all sites.", always))
+    "The site's name and signed public key, whether it allows `scores`, and its numbers of "
+    "graphs, nodes, edges and training examples. Other sites get the name, the key, and the "
+    "numbers summed over all sites.", always))
 STEP = declare(Release("step", Route.CLEAR, "Which step of the job the site has reached.", always))
 METRICS = declare(Release(
     "metrics", Route.CLEAR,
-    "The site's loss and test figures, by class number too, and how many examples each is over.",
-    always))
+    "The site's loss and test figures, by class number too, and how many examples each is over. "
+    "A figure over fewer than 10 is withheld.", always))
 COUNTS = declare(Release(
     "counts", Route.CLEAR, "How many graphs were flagged, or edges not confirmed.", always))
 FAILURE = declare(Release(
@@ -163,7 +164,7 @@ CLASS_SCORES = declare(Release(
     "class scores", Route.EDGES,
     "Predicted class probabilities, and how many were added. They often show an adjacent node's "
     "predicted class, and whether it has a training label.",
-    summing("scores"), limit=1, step=2.0**-10, signed=False))
+    summing("scores"), consent="scores", limit=1, step=2.0**-10, signed=False))
 LABEL_SUMS = declare(Release(
     "label sums", Route.EDGES,
     "Training labels, and the other nodes' class probabilities. They often show an adjacent "

@@ -35,7 +35,7 @@ class Bookkeeper:
     def adjust(self, **changes: float | None) -> None:
         """Change the settings that are given, for the sites too."""
         given = {key: value for key, value in changes.items() if value is not None}
-        settings = Settings.model_validate(self.settings.model_dump() | given)
+        settings = Settings.model_validate(self.settings.model_dump(exclude_unset=True) | given)
         if self.state.members and settings.rounds != self.settings.rounds:
             raise SettingsError(f"This run has begun, with {self.settings.rounds} rounds.")
         self.settings, self.state.settings = settings, settings.model_dump_json()

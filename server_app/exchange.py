@@ -59,11 +59,13 @@ class Exchange:
     def fill(self, request: Request, site: str) -> Request:
         """Complete the request for one site."""
         state, member = self.state, self.state.members[site]
+        if state.new_key and not member.after:
+            key = state.new_key.model_copy(update={"wrapped": {site: state.new_key.wrapped[site]}})
+            request = request.model_copy(update={"new_key": key, "credentials": state.credentials})
         return request.model_copy(
             update={
                 "serial": state.serial,
                 "after": member.after,
-                "wrapped_key": member.wrapped_key,
                 "fingerprint": state.fingerprint,
                 "federation": self.federation,
                 "group": self.places[site],

@@ -43,17 +43,16 @@ class Handshake:
         if self.state.members:
             return
         wait = Wait("Opening", self.settings.deadline)
+        # A site must be able to say what it allows before it is asked for it.
+        self.state.settings = self.settings.without_unasked_scores().model_dump_json()
         self._gather(wait)
         replies = [Reply(hello=hello) for hello in self.hellos.values()]
-        wrapped = {}
-        if RUN_KEY.used(self.settings):
-            replies.append(made := self._ask_for_key())
-            wrapped = made.run_key.wrapped if made.run_key else {}
-        self.state.members = {
-            site: Member(counts=hello.counts, wrapped_key=wrapped.get(site))
-            for site, hello in sorted(self.hellos.items())
-        }
-        self.books.spend(OPEN, Traffic(exchanges=1 + bool(wrapped), seconds=wait.seconds), replies)
+        self._settle_neighbors()
+        if RUN_KEY.used(self.books.settings):
+            replies.append(self._ask_for_key())
+        self.state.members = {s: Member(counts=h.counts) for s, h in sorted(self.hellos.items())}
+        exchanges = 1 + bool(self.state.new_key)
+        self.books.spend(OPEN, Traffic(exchanges=exchanges, seconds=wait.seconds), replies)
         self.books.commit()
 
     def look_for_absent(self) -> None:
@@ -62,20 +61,36 @@ class Handshake:
         if members.keys() - self.roster.nodes.keys():
             hello = self.request("hello")
             hello.serial = self.state.serial
-            if not any(member.wrapped_key for member in members.values()):
+            if not self.state.new_key:
                 hello.fingerprint = self.state.fingerprint
             self.roster.greet_strangers(hello)
+
+    def _settle_neighbors(self) -> None:
+        settings = self.settings
+        refusing = [site for site, hello in self.hellos.items() if not hello.allows_scores]
+        if refusing and (modest := settings.without_unasked_scores()) != settings:
+            settings = modest
+            log.info(
+                "Edges    between sites are not used. With `allow: [scores]` in site.yaml at %s, "
+                "each node would also learn from its neighbors' class scores at other sites.",
+                list_names(refusing),
+            )
+        self.books.settings, self.state.settings = settings, settings.model_dump_json()
 
     def _ask_for_key(self) -> Reply:
         """Ask one site after another to make the run's key, and to wrap it for all."""
         request, roster = self.request("key"), self.roster
-        request.public_keys = {site: hello.public_key or b"" for site, hello in self.hellos.items()}
+        credentials = {s: h.credential for s, h in sorted(self.hellos.items()) if h.credential}
+        request.credentials = self.state.credentials = credentials
         for site, node in sorted(roster.nodes.items()):
             wait = Wait("The key", self.settings.deadline)
             roster.send([roster.message(node, request)])
             while roster.awaited() and not wait.is_over:
                 for reply in map(read_reply, roster.receive()):
+                    if reply.failure:
+                        raise RunError(explain(site, reply.failure, self.settings))
                     if reply.run_key:
+                        self.state.new_key = reply.run_key
                         self.state.fingerprint = reply.run_key.fingerprint
                         log.info("Key      %s, made by %s", self.state.fingerprint, site)
                         return reply

@@ -3,14 +3,14 @@
 from collections import Counter
 
 from fedcore.measures import Measure
-from fedcore.messages import Packed, Result, Total
+from fedcore.messages import NewKey, Packed, Result, Total
+from fedcore.secure.identity import Credential
 
 
 class Member(Packed):
     """A site that takes part."""
 
     counts: dict[str, int]
-    wrapped_key: bytes | None = None  # until the site has it
     after: int = 0  # the last exchange in which its reply was counted
     closed: bool = False  # whether it has its model
     metrics: dict[str, Measure] = {}  # of that model
@@ -39,6 +39,9 @@ class RunState(Packed):
     members: dict[str, Member] = {}
     left: list[str] = []  # sites that missed a step which cannot be made up for
     fingerprint: str | None = None
+    # Until all sites have the key.
+    new_key: NewKey | None = None
+    credentials: dict[str, Credential] = {}
     # The members, once neighbor sums are planned. Routes give places in this list, not names, so
     # its order is random and no site learns it.
     destinations: list[str] = []

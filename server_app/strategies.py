@@ -135,10 +135,11 @@ class SecureAggregation(Strategy):
         state.withdraw(list(exchange.replies))
         for site, reply in exchange.replies.items():
             member = state.members[site]
-            member.after, member.wrapped_key = state.serial, None
+            member.after = state.serial
             if reply.step and reply.step.kind == "last":
                 member.closed, member.metrics = True, reply.metrics
                 member.delivered_round = reply.step.delivered_round
+        state.new_key, state.credentials = None, {}  # a site that has missed them has left
         if state.fingerprint and step.kind != "last":
             exchange.post_totals(step.number)
         about_groups = self.end_round() if step.round else {}

@@ -16,7 +16,8 @@ REMEDIES = {
     "OutOfRangeError": "Its loss or weights are not finite, or too large: lower the learning rate",
     "StorageError": "Its checkpoint is missing or damaged: restart it with the same --out",
     "VersionError": "It runs other code than the coordinator: install the same release",
-    "WrongKeyError": "It does not hold this run's key: restart it with the same --out",
+    "WrongKeyError": "It does not hold this run's key, or does not trust the sites that do. Its "
+    "own log says which",
 }
 
 
@@ -38,6 +39,6 @@ def explain(site: str, failure: Failure, settings: Settings) -> str:
         return detail if site == UNNAMED else f"{site}: {detail}"
     remedy = REMEDIES.get(failure.kind, "Its own log has the details")
     if failure.kind == "PolicyError":
-        words = ", ".join(consents_needed(settings))
+        words = ", ".join(consents_needed(settings.without_unasked_scores()))
         remedy = f"These settings need `allow: [{words}]` in its site.yaml"
     return f"{site} failed with {failure.kind}. {remedy}."

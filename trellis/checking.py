@@ -1,7 +1,7 @@
 """`trellis check`: what a folder is read as, and what of it would leave the site."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,8 @@ def check(
 ) -> str:
     """Describe a site's folder, in a run with `settings`. A `DataError` lists every problem."""
     source = Folder(Path(folder)).open(task)
-    site, chosen = build(source), resolve({**(settings or {}), "task": source.task})
+    site = build(source)
+    chosen = site.policy.settle(resolve({**(settings or {}), "task": source.task}))
     outline = Outline.of(site.data)
     data = site.data
     sections = {
@@ -41,7 +42,7 @@ def check(
         "Features": _features(data.features, outline) or ["none, so only the structure is used"],
         "Edges": _edges(source, data, outline),
         "Merged, ignored or decided": site.notices or ["nothing"],
-        "What would leave this site": _disclosures(site, outline, chosen),
+        "What would leave this site": list(_disclosures(site, outline, chosen)),
     }
     lines = [f"Site {site.name} is ready for task={source.task}."]
     for title, entries in sections.items():
@@ -128,27 +129,30 @@ def _features(features: Features, outline: Layout) -> list[str]:
     return lines
 
 
-def _disclosures(site: SiteFolder, outline: Outline, settings: Settings) -> list[str]:
+def _disclosures(site: SiteFolder, outline: Outline, settings: Settings) -> Iterator[str]:
+    releases, allowed = catalogue(settings).values(), site.policy.allow
+    yield from (f"{each.name}, to {each.reader(settings)}: {each.shows}" for each in releases)
     counts = ", ".join(f"{name}={count:,}" for name, count in site.data.counts().items())
-    releases = catalogue(settings).values()
+    yield f"Here the numbers in the hello are {counts}."
     columns = [*outline.columns, *(outline.edges.columns if outline.edges else [])]
     named = {"names and kinds of the columns": columns, "classes": outline.classes}
     names = [f"the {what} {listed(each)}" for what, each in named.items() if each]
-    refused = {
-        word: key for word, key in consents_needed(settings).items() if word not in site.allow
-    }
-    return [
-        *(f"{each.name}, to {each.reader(settings)}: {each.shows}" for each in releases),
-        f"Here those numbers are {counts}.",
-        *(
-            [f"Here the outline holds {' and '.join(names)}."]
-            if names and OUTLINE in releases
-            else []
-        ),
-        *(f"if a run asks, as site.yaml allows {key}: {RISKS[key]}" for key in sorted(site.allow)),
-        *(
-            f"This site refuses {key}, until site.yaml allows {word}."
-            for word, key in refused.items()
-        ),
-        "A run that asks for more is refused. docs/privacy.md says what sums can reveal.",
-    ]
+    if names and OUTLINE in releases:
+        yield f"Here the outline holds {' and '.join(names)}."
+    for word in sorted(allowed):
+        yield f"if a run asks, as site.yaml allows {word}: {RISKS[word]}"
+    for word, setting in consents_needed(settings).items():
+        if word not in allowed:
+            yield f"This site refuses {setting}, until site.yaml allows {word}."
+    if isinstance(site.data, GraphPart):
+        yield _single_terms(site.data)
+    yield "A run that asks for more is refused. docs/privacy.md says what sums can reveal."
+
+
+def _single_terms(data: GraphPart) -> str:
+    own, (source, target) = len(data.node_ids), data.edge_index
+    terms = np.bincount(target[(source < own) & (target >= own)] - own)
+    return (
+        f"With `allow: [scores]`, this site adds to the sums of {counted(len(terms), 'node')} of "
+        f"other sites. To {np.count_nonzero(terms == 1):,} of them it adds a single node's scores."
+    )

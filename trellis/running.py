@@ -80,7 +80,9 @@ def run(
         raise SettingsError("Named sites need the local engine, and a federation has its own.")
 
     chosen, folder = _prepare(keys, named)
-    if federation:
+    if folder.is_complete():
+        log.info("The run in %s is complete, and every site has its model.", folder.path)
+    elif federation:
         from trellis.federation.submit import run_federation
 
         run_federation(chosen, Path(federation))
@@ -156,7 +158,8 @@ def _read_all(settings: Settings, named: Mapping[str, Any]) -> list[Source]:
     for index, (name, data) in enumerate(given):
         wait.show_progress([f"{len(given) - index} of {len(given)} sites"])
         try:
-            sources.append(_read(name, data, settings))
+            sources.append(source := _read(name, data, settings))
+            source.require_consent(settings, Path(str(settings.out), "sites", source.name))
         except (DataError, PolicyError) as error:
             problems.append(error)
     if problems:

@@ -44,7 +44,10 @@ def ranking_metrics(labels: IntArray, scores: FloatArray, flagged: BoolArray) ->
     # Written out, since scikit-learn's input checks would take a good part of a small round.
     wins = rankdata(scores)[anomalous].sum() - anomalies * (anomalies + 1) / 2
     f1 = 2 * (flagged & anomalous).sum() / (flagged.sum() + anomalies)
-    return {"auc": Measure(float(wins / (anomalies * normal))), "f1": Measure(float(f1))}
+    figures = {"auc": wins / (anomalies * normal), "f1": f1}
+    return {
+        name: Measure(float(value), 1, min(anomalies, normal)) for name, value in figures.items()
+    }
 
 
 def final_metrics(labels: IntArray, scores: FloatArray, flagged: BoolArray) -> dict[str, Measure]:
@@ -55,7 +58,7 @@ def final_metrics(labels: IntArray, scores: FloatArray, flagged: BoolArray) -> d
     if metrics:
         known = labels != Label.UNKNOWN
         precision = average_precision_score(labels[known], scores[known])
-        metrics["average_precision"] = Measure(float(precision))
+        metrics["average_precision"] = metrics["auc"]._replace(value=float(precision))
     for name, label in (("recall", Label.ANOMALY), ("false_alarms", Label.NORMAL)):
         if len(of_class := flagged[labels == label]):
             metrics[name] = Measure(float(of_class.mean()), len(of_class))

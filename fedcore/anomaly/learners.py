@@ -28,7 +28,10 @@ class FedCigar(Learner):
 
     def step(self, group: Group) -> Update:
         loss = self.trainer.train(self.taught, self.proximal_mu)
-        return Update({AUTOENCODER: self.trainer.weights()}, {"loss": Measure(loss)})
+        return Update(
+            {AUTOENCODER: self.trainer.weights()},
+            {"loss": Measure(loss, examples=len(self.taught))},
+        )
 
     def absorb(self, totals: Terms) -> None:
         if AUTOENCODER in totals:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from fedcore.consent import Policy
 from fedcore.data.forms import GraphPart, SiteData
 from fedcore.data.graph_tables import build_graph_set
 from fedcore.data.listing import Folder
@@ -18,7 +19,7 @@ class SiteFolder:
 
     name: str
     data: SiteData
-    allow: frozenset[str]  # the disclosures that the site consents to
+    policy: Policy
     device: str | None
     notices: list[str]  # what was merged, ignored or decided; for the site's own log
     positive: str | None = None  # the class to alert on
@@ -51,5 +52,5 @@ def build(source: OpenFolder) -> SiteFolder:
         data = build_graph_set(source)
     site = source.site
     positive = data.positive if isinstance(data, GraphPart) else None
-    allow, notices = frozenset(site.allow), source.findings.notices
-    return SiteFolder(source.name, data, allow, site.device, notices, positive, site.network)
+    policy, notices = Policy(frozenset(site.allow), site.peers), source.findings.notices
+    return SiteFolder(source.name, data, policy, site.device, notices, positive, site.network)

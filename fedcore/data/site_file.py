@@ -66,6 +66,7 @@ class SiteFile(BaseModel):
     network: str | None = None
     decimal: Literal[".", ","] | None = None
     allow: Consents = []
+    peers: dict[str, Annotated[str, Field(pattern=r"^SHA256:[A-Za-z0-9+/]{43}$")]] = {}
     device: str | None = Field(default=None, pattern=DEVICE_PATTERN)
 
     @model_validator(mode="after")

@@ -70,7 +70,7 @@ class Settings(Section):
     neighbors: Literal["scores", "none", "labels", "features-1hop", "features-2hop"] = Field(
         default_factory=lambda keys: "none" if keys.get("strategy") == "alone" else "scores"
     )
-    """What is summed over edges between sites."""
+    """What is summed over edges between sites. Unset, it is `none` unless all allow `scores`."""
     quorum: float = Field(0.5, gt=0, le=1)
     """The share of sites that a round needs."""
     deadline: float = Field(600, gt=0)
@@ -102,6 +102,11 @@ class Settings(Section):
         if self.resume and not self.out:
             raise ValueError("resume needs out, the folder of the run to continue.")
         return self
+
+    def without_unasked_scores(self) -> Self:
+        """Return the settings for sites of which some do not allow score sums."""
+        unasked = self.task == "nodes" and "neighbors" not in self.model_fields_set
+        return self.model_copy(update={"neighbors": "none"}) if unasked else self
 
     @property
     def is_blended(self) -> bool:

@@ -11,6 +11,7 @@ from fedcore.settings import resolve
     [
         ({}, set()),
         ({"profile": "shared"}, {"profile"}),
+        ({"task": "nodes", "neighbors": "scores"}, {"scores"}),
         ({"task": "nodes", "neighbors": "none"}, set()),
         ({"task": "nodes", "neighbors": "labels"}, {"labels"}),
         ({"task": "nodes", "neighbors": "features-1hop"}, {"features"}),

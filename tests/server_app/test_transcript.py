@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
+from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
 
 import trellis
 from fedcore.errors import TrellisError, WrongKeyError
@@ -31,13 +32,16 @@ MARK = "hush"
 # The fields of messages that the coordinator may read, and those that it may not.
 READABLE = {
     "request": r"version|run|settings|kind|serial|after|fingerprint|group|federation\.\w+"
+    r"|new_key\.(fingerprint|maker)"
     r"|results\.(number|totals\.[^.]+\.(shape|step|terms|shares))",
-    "reply": r"site|hello\.(partitions|counts\.\w+)|run_key\.fingerprint|schema_id|embedding"
+    "reply": r"site|hello\.(partitions|allows_scores|counts\.\w+)|schema_id|embedding"
+    r"|run_key\.(fingerprint|maker)"
     r"|step\.\w+|terms\.[^.]+\.(shape|step)|metrics\.\w+|counts\.[^.]+",
 }
 OPAQUE = {
-    "public_key": r"request\.public_keys\.\w+|reply\.hello\.public_key",
-    "wrapped_key": r"request\.wrapped_key|reply\.run_key\.wrapped\.\w+",
+    "credential": r"request\.credentials\.\w+|reply\.hello\.credential",
+    "signature": r"(request\.new_key|reply\.run_key)\.signature",
+    "wrapped_key": r"(request\.new_key|reply\.run_key)\.wrapped\.\w+",
     "note": r"reply\.terms\.outline\.content",
     "notes": r"request\.results\.totals\.outline\.content",
     "pseudonyms": r"reply\.terms\.boundary\.content",
@@ -112,8 +116,7 @@ def record(folder, task, settings):
         (folder / site).mkdir(parents=True)
         nodes.to_csv(folder / site / "nodes.csv", index=False)
         edges.to_csv(folder / site / "edges.csv", index=False)
-        if settings.get("encrypt") is False:
-            (folder / site / "site.yaml").write_text("allow: [plaintext]\n")
+        (folder / site / "site.yaml").write_text("allow: [plaintext, scores]\n")
         transcript.numbers += nodes[f"{MARK}_balance"].tolist()[:10]
         transcript.far_ends |= {*edges["source"], *edges["target"]} - set(nodes["node"])
 
@@ -160,15 +163,20 @@ class Auditor:
             yield from (("feature", form) for form in forms)
 
     def allows(self, path, value):
-        if isinstance(value, bytes):
+        if isinstance(value, bytes) or "credential" in path:
             kinds = [kind for kind, pattern in OPAQUE.items() if re.fullmatch(pattern, path)]
             return bool(kinds) and getattr(self, kinds[0])(value)
         direction, name = path.split(".", 1)
         short = not isinstance(value, list) or len(value) <= LONGEST_LIST.get(path, 3)
         return short and bool(re.fullmatch(READABLE[direction], name))
 
-    def public_key(self, content):
-        return content in {key.public for key in self.transcript.site_keys}
+    def credential(self, content):
+        public_key, identity, signature = content
+        is_own = public_key in {key.public for key in self.transcript.site_keys}
+        return is_own and identity.startswith(b"ecdsa-sha2-") and self.signature(signature)
+
+    def signature(self, content):
+        return len(decode_dss_signature(content)) == 2
 
     def wrapped_key(self, content):
         openers = sum(opens(RunKey.unwrap, content, key) for key in self.transcript.site_keys)

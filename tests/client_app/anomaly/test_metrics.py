@@ -16,7 +16,7 @@ def test_metrics_agree_with_scikit_learn(seed):
 
 def test_normal_graphs_alone_give_only_the_share_of_false_alarms():
     metrics = final_metrics(np.array([0, 0, -1]), np.ones(3), np.array([True, False, True]))
-    assert metrics == {"false_alarms": (0.5, 2)}
+    assert metrics == {"false_alarms": (0.5, 2, None)}
 
 
 def test_a_round_watches_a_sample_that_keeps_a_rare_class():

@@ -137,7 +137,9 @@ def banks(folder, tmp_path_factory):
             nodes.loc[29, "label"] = "only tested"
         edges = [(ids[s], ids[t]) for s, t in path_edges(size)] + cross
         links = pd.DataFrame(edges, columns=["source", "target"]).to_csv(index=False)
-        return folder(nodes=nodes.to_csv(index=False), edges=links, name=name)
+        return folder(
+            nodes=nodes.to_csv(index=False), edges=links, site="allow: [scores]", name=name
+        )
 
     sites = [
         bank("full", 600, [("full20", "clean1"), ("full21", "blank1"), ("full22", "clean1")], 6),
@@ -145,7 +147,9 @@ def banks(folder, tmp_path_factory):
         bank("blank", 30, [("blank1", "full21")], labelled=False),
         bank("island", 300, [], 3),
     ]
-    return trellis.run(sites=sites, settings=QUICK_NODES, out=tmp_path_factory.mktemp("run"))
+    with pytest.MonkeyPatch.context() as patch:  # or figures over three frauds would be withheld
+        patch.setattr("client_app.session.FEWEST_EXAMPLES", 0)
+        return trellis.run(sites=sites, settings=QUICK_NODES, out=tmp_path_factory.mktemp("run"))
 
 
 @pytest.mark.parametrize(("site", "nodes"), [("clean", 30), ("blank", 30), ("island", 300)])

@@ -85,7 +85,7 @@ def test_split_deals_out_every_form_evenly(folder, contents, tmp_path, form):
 
 def test_split_carries_the_policy_over_and_renames_sites(folder, tmp_path):
     sites = [read_folder(site) for site in split(folder(PART), 3, tmp_path / "sites")]
-    assert all((site.allow, site.device) == ({"labels", "scores"}, "cpu") for site in sites)
+    assert all((site.policy.allow, site.device) == ({"labels", "scores"}, "cpu") for site in sites)
     owned = {name for site in sites for name in site.data.node_names}
     far = {name for site in sites for name in site.data.far_names}
     assert far - owned == {"abroad\x1fa"}

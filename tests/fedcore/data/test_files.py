@@ -71,12 +71,12 @@ def test_site_yaml_maps_files_and_columns(read, contents):
     people, links = NODES.replace("node,label", "person,verdict"), "from,to\na,b\nc,far\n"
     found = read(people=people, links=links, site=site)
     assert contents(found.data) == CLEAN
-    assert (found.name, found.allow, found.device) == ("north", {"labels"}, "cuda:1")
+    assert (found.name, found.policy.allow, found.device) == ("north", {"labels"}, "cuda:1")
 
 
 def test_a_folder_allows_nothing_by_default(read):
     found = read(nodes=NODES, edges=EDGES)
-    assert (found.name, found.allow, found.device) == ("bank", set(), None)
+    assert (found.name, found.policy.allow, found.device) == ("bank", set(), None)
 
 
 @pytest.mark.parametrize(
