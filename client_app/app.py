@@ -1,5 +1,7 @@
 """The ClientApp."""
 
+import sys
+
 from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
@@ -11,8 +13,11 @@ app = ClientApp()
 @app.train()
 def answer(message: Message, context: Context) -> Message:
     from client_app.handler import handle  # a roll call need not wait for PyTorch
+    from client_app.source import SIMULATED
 
-    reply = handle(from_record(message.content), context.node_config)
+    # Flower runs simulated nodes, and no others, in Ray's workers.
+    in_ray = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+    reply = handle(from_record(message.content), {SIMULATED: in_ray, **context.node_config})
     return Message(to_record(reply), reply_to=message)
 
 

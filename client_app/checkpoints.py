@@ -22,13 +22,13 @@ class Checkpoints:
         self.durable = durable
 
     def __contains__(self, name: str) -> bool:
-        return self._path(name).exists()
+        return self._path(name).exists() or storage.spare_of(self._path(name)).exists()
 
     def put(self, name: str, arrays: Arrays) -> None:
-        storage.save(self._path(name), FORMAT, arrays, {}, durable=self.durable)
+        storage.save(self._path(name), FORMAT, arrays, {}, durable=self.durable, spare=True)
 
     def get(self, name: str) -> Arrays:
-        return storage.load(self._path(name), FORMAT).arrays
+        return storage.load_or_spare(self._path(name), FORMAT).arrays
 
     def put_bytes(self, name: str, content: bytes) -> None:
         self.put(name, {"content": np.frombuffer(content, np.uint8)})
@@ -45,7 +45,7 @@ class Checkpoints:
     def are_outdated(self) -> bool:
         """Whether an earlier release wrote these, for steps that this one does not have."""
         paths = (self._path(name) for name in ("site-key", "closed") if name in self)
-        return any(storage.load(path, FORMAT).version < FORMAT.version for path in paths)
+        return any(storage.load_or_spare(path, FORMAT).version < FORMAT.version for path in paths)
 
     def require_same_data(self, site: str, data: SiteData) -> None:
         """Note the data's checksum the first time, and refuse any other from then on."""
@@ -58,6 +58,14 @@ class Checkpoints:
             raise DataError(
                 f"{site}'s data has changed since this run opened. Put it back, or start a new run."
             )
+
+    def prepare(self, data: SiteData) -> None:
+        """Clear away what a killed process left, and check that the site's results have room."""
+        site_folder = self.folder.parent
+        for folder in (site_folder, self.folder, site_folder / "model"):
+            storage.remove_partial_files(folder)
+        if "closed" not in self:
+            storage.require_room(site_folder, sum(array.nbytes for array in _contents(data)))
 
     def _path(self, name: str) -> Path:
         return self.folder / f"{name}.safetensors"

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from client_app.session import Session
-from client_app.source import has_own_data
+from client_app.source import has_own_data, without_foreign_paths
 from fedcore.errors import TrellisError, VersionError
 from fedcore.log import log, log_to_console
 from fedcore.messages import Failure, Reply, Request
@@ -26,8 +26,9 @@ def handle(packed: bytes, node_config: Mapping[str, Any]) -> bytes:
                 f"The coordinator runs Trellis {version}, and this site {code_version()}."
             )
         request = Request.unpack(packed)
-        settings = Settings.model_validate_json(request.settings)
-        public = not has_own_data(settings, node_config)
+        sent = Settings.model_validate_json(request.settings)
+        public = not has_own_data(sent, node_config)
+        settings = without_foreign_paths(sent, node_config)
         site = _find_site(request.run, settings, node_config)
         reply = site.answer(request)
         if reply.step and reply.step.kind == "last":

@@ -24,6 +24,7 @@ from fedcore.releases import catalogue
 from fedcore.secure.sums import Vault
 from fedcore.seeds import derive_seed
 from fedcore.settings import Settings
+from fedcore.storage import naming_a_full_disk
 
 RunningJob = tuple[Coroutine[Reply, None, Reply], Federation]
 
@@ -43,7 +44,8 @@ class Session:
 
         real = not is_simulated(node_config)
         self.checkpoints = Checkpoints(self.folder, durable=real)
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # its log may quote its data
+        with naming_a_full_disk(self.folder):
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # its log quotes its data
         # Simulated sites share a console with the coordinator, so they keep most to their files.
         own = has_own_data(settings, node_config)
         console = logging.INFO if real else logging.WARNING if own else logging.ERROR
@@ -65,7 +67,10 @@ class Session:
     def answer(self, request: Request) -> Reply:
         """Return the reply, unless it holds anything that the catalogue does not list."""
         answers = {"hello": self._hello, "key": self._make_key, "step": self._step}
-        reply = answers[request.kind](request)
+        with naming_a_full_disk(self.folder):
+            if request.kind == "hello":
+                self.checkpoints.prepare(self.source.data)
+            reply = answers[request.kind](request)
         if unlisted := reply.releases() - catalogue(self.settings).keys():
             raise PolicyError(f"These settings have no release {', '.join(sorted(unlisted))}.")
         reply.site = self.name

@@ -1,6 +1,7 @@
 """A site's own log, which may quote its data and so never leaves it."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 from fedcore.log import FILE_FORMAT, log
@@ -16,7 +17,8 @@ class _SiteLog(logging.Handler):
         self.setFormatter(FILE_FORMAT)
 
     def emit(self, record: logging.LogRecord) -> None:
-        with self.path.open("a", encoding="utf-8") as file:
+        # On a full disk, the line that says so must still reach the console.
+        with suppress(OSError), self.path.open("a", encoding="utf-8") as file:
             file.write(f"{self.format(record)}\n")
         if record.levelno >= self.console_level:
             text = record.getMessage()

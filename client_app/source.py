@@ -14,6 +14,9 @@ from fedcore.migration import KEPT
 from fedcore.settings import Settings
 from fedcore.settings.model import default_runs_folder
 
+# Set by the two simulating engines alone. A real SuperNode may have a `partition-id` too.
+SIMULATED = "simulated"
+
 
 @dataclass(frozen=True)
 class Source:
@@ -36,12 +39,25 @@ class Source:
 
 
 def has_own_data(settings: Settings, node_config: Mapping[str, Any]) -> bool:
-    return "data" in node_config or "source" in node_config or bool(settings.site_dirs)
+    named = is_simulated(node_config) and bool(settings.site_dirs)
+    return "data" in node_config or "source" in node_config or named
 
 
 def is_simulated(node_config: Mapping[str, Any]) -> bool:
     """Whether the site runs on the coordinator's machine, and so may follow its paths."""
-    return "data" not in node_config and "out" not in node_config
+    return node_config.get(SIMULATED) is True
+
+
+def without_foreign_paths(settings: Settings, node_config: Mapping[str, Any]) -> Settings:
+    """Return the settings as a site may use them. A real one reads and writes where it chooses."""
+    if is_simulated(node_config):
+        return settings
+    if settings.site_dirs and "data" not in node_config:
+        raise SettingsError(
+            "A real SuperNode reads no folder that the coordinator names. Start it with "
+            "--node-config 'data=\"/path/to/folder\"'."
+        )
+    return settings.model_copy(update={"out": None, "data_dir": None, "site_dirs": []})
 
 
 def open_source(settings: Settings, node_config: Mapping[str, Any]) -> Source:

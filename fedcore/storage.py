@@ -3,10 +3,11 @@
 import errno
 import json
 import os
+import shutil
 import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +17,9 @@ from safetensors import SafetensorError
 
 from fedcore.arrays import Arrays
 from fedcore.errors import DamagedFileError, DiskFullError, StorageError
+from fedcore.log import log
 
+LEAST_ROOM = 20_000_000
 PARTIAL = ".partial-"
 BLANK = "00000000"
 
@@ -81,15 +84,51 @@ def remove_partial_files(folder: Path) -> None:
         path.unlink()
 
 
+def require_room(folder: Path, more_bytes: int = 0) -> None:
+    """Refuse to begin where not even LEAST_ROOM and `more_bytes` would fit."""
+    free, needed = shutil.disk_usage(folder).free, LEAST_ROOM + more_bytes
+    if free < needed:
+        raise DiskFullError(
+            f"The disk that holds {folder} has {free / 1e6:,.0f} MB free, and this run needs at "
+            f"least {needed / 1e6:,.0f} MB. Free some space."
+        )
+
+
+def spare_of(path: Path) -> Path:
+    return path.with_suffix(".spare")
+
+
 def save(
-    path: Path, format: Format, arrays: Arrays, facts: Mapping[str, Any], *, durable: bool = True
+    path: Path,
+    format: Format,
+    arrays: Arrays,
+    facts: Mapping[str, Any],
+    *,
+    durable: bool = True,
+    spare: bool = False,
 ) -> None:
-    """Write arrays and JSON-serialisable facts as one safetensors file."""
+    """Write arrays and JSON-serialisable facts as one safetensors file.
+
+    A `spare` copy is written first, so it is never the older of the two.
+    """
     header = {"kind": format.kind, "version": str(format.version), "facts": json.dumps(facts)}
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     content = safetensors.numpy.save(contiguous, header | {"crc32": BLANK})
     content = content.replace(_field(BLANK), _field(_checksum(content, BLANK)), 1)
-    write_atomically(path, content, durable=durable)
+    for copy in [spare_of(path), path] if spare else [path]:
+        write_atomically(copy, content, durable=durable)
+
+
+def load_or_spare(path: Path, format: Format) -> Stored:
+    """Read a file that was saved with a spare, or that spare if the file itself is unsound."""
+    try:
+        return load(path, format)
+    except StorageError as error:
+        with suppress(StorageError):
+            stored = load(spare_of(path), format)
+            log.warning("%s Its spare copy is sound, and takes its place.", error)
+            return stored
+        raise
 
 
 def load(path: Path, *formats: Format) -> Stored:

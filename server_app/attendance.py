@@ -20,7 +20,7 @@ class Attendance:
         self.state = exchange.state
         self.handshake = handshake
         self.settings = settings
-        self.wait = Wait("The next step", settings.deadline)
+        self.wait = Wait("The next step", settings.deadline, handshake.books.folder.waiting)
 
     @property
     def missing(self) -> list[str]:

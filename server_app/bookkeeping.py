@@ -93,7 +93,7 @@ class Bookkeeper:
         self.folder.write_json(self.folder.progress, self.summary("running"))
 
     def summary(
-        self, status: Literal["running", "failed", "completed"], error: str | None = None
+        self, status: Literal["running", "stopped", "failed", "completed"], error: str | None = None
     ) -> dict[str, Any]:
         """Return the content of summary.json, and of progress.json until the run completes."""
         state, settings = self.state, self.settings

@@ -1,19 +1,22 @@
 """Coordinate one run, from its folder to its summary."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from flwr.serverapp import Grid
 
-from fedcore.errors import SchemaError, SettingsError, TrellisError
+from fedcore.errors import DiskFullError, SchemaError, SettingsError, TrellisError
 from fedcore.log import log, log_to_console, log_to_file
 from fedcore.pages.templates import sparing_results
 from fedcore.settings import Settings
 from fedcore.settings.model import default_runs_folder
+from fedcore.storage import naming_a_full_disk, require_room
 from server_app import round_log
 from server_app.bookkeeping import Bookkeeper
 from server_app.run_folder import RunFolder, new_run_id
 from server_app.state import RunState
 from server_app.strategies import STRATEGIES
+from server_app.wording import resume_advice
 
 
 def coordinate(grid: Grid, settings: Settings, flower_run_id: int) -> None:
@@ -24,20 +27,23 @@ def coordinate(grid: Grid, settings: Settings, flower_run_id: int) -> None:
     settings = settings.model_copy(update={"out": str(folder.path)})
     if settings.resume:
         settings = folder.resumed_settings(settings)
-    with folder.claimed(), log_to_file(folder.log):
+    with naming_a_full_disk(folder.path), folder.claimed(), log_to_file(folder.log):
         if settings.resume and folder.is_complete():
             log.info("The run in %s is complete, and every site has its model.", folder.path)
             return
+        require_room(folder.path)
         if settings.resume:
             state = folder.restore()
             state.settings = settings.model_dump_json()
         else:
-            folder.check_unused()
-            state = RunState(run=run, settings=settings.model_dump_json())
+            state = RunState(run=folder.check_unused() or run, settings=settings.model_dump_json())
         round_log.log_start(settings, state.run)
         books = Bookkeeper(folder, settings, state)
         try:
-            STRATEGIES[settings.strategy](books, flower_run_id).start(grid)
+            if not settings.resume:
+                books.commit()  # so that --resume works, however early the run stops
+            with naming_a_full_disk(folder.path):
+                STRATEGIES[settings.strategy](books, flower_run_id).start(grid)
         except BaseException as error:
             _record_failure(books, error)
             raise
@@ -56,13 +62,18 @@ def _check_paths(settings: Settings) -> None:
 
 
 def _record_failure(books: Bookkeeper, error: BaseException) -> None:
-    if isinstance(error, Exception) and not isinstance(error, TrellisError):
+    if not isinstance(error, Exception):  # Ctrl-C, or `trellis stop`
+        summary = books.summary("stopped")
+    elif isinstance(error, TrellisError):
+        summary = books.summary("failed", str(error))
+    else:
         log.error("The coordinator failed.", exc_info=error)
-    reason = str(error) if isinstance(error, TrellisError) else type(error).__name__
-    books.folder.write_json(books.folder.progress, books.summary("failed", reason))
+        summary = books.summary("failed", type(error).__name__)
+    with suppress(DiskFullError):
+        books.folder.write_json(books.folder.progress, summary)
+    if books.state.members and not isinstance(error, SchemaError):
+        log.info("%s", resume_advice(books.folder.path))
     _write_report(books)
-    if books.folder.checkpoint.exists() and not isinstance(error, SchemaError):
-        log.info("The run stopped. To continue it, add: --out %s --resume", books.folder.path)
 
 
 def _write_report(books: Bookkeeper) -> None:

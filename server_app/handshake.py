@@ -42,7 +42,7 @@ class Handshake:
         """Gather the sites and relay their key, unless the run has done so before."""
         if self.state.members:
             return
-        wait = Wait("Opening", self.settings.deadline)
+        wait = Wait("Opening", self.settings.deadline, self.books.folder.waiting)
         # A site must be able to say what it allows before it is asked for it.
         self.state.settings = self.settings.without_unasked_scores().model_dump_json()
         self._gather(wait)
@@ -83,7 +83,7 @@ class Handshake:
         credentials = {s: h.credential for s, h in sorted(self.hellos.items()) if h.credential}
         request.credentials = self.state.credentials = credentials
         for site, node in sorted(roster.nodes.items()):
-            wait = Wait("The key", self.settings.deadline)
+            wait = Wait("The key", self.settings.deadline, self.books.folder.waiting)
             roster.send([roster.message(node, request)])
             while roster.awaited() and not wait.is_over:
                 for reply in map(read_reply, roster.receive()):

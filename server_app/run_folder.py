@@ -14,14 +14,16 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from fedcore import storage
-from fedcore.errors import RunError, SettingsError
+from fedcore.errors import DamagedFileError, RunError, SettingsError
 from fedcore.log import log
 from fedcore.migration import KEPT, SETTINGS_OF_VERSION_1
 from fedcore.settings import Settings, resolve
 from fedcore.settings.loading import flatten
 from server_app.state import RunState
+from server_app.wording import resume_advice
 
 CHECKPOINT = storage.Format("coordinator checkpoint", 2)
+CLAIM_SECONDS = 2
 # These say how a run is carried out, and not what it computes, so a resumed run may change them.
 ADJUSTABLE = {"out", "resume", "data-dir", "quorum", "deadline", "device", "threads", "pages"}
 
@@ -39,33 +41,58 @@ class RunFolder:
         self.progress = path / "progress.json"
         self.report = path / "report.html"
         self.log = path / "run.log"
+        self.lock = path / ".lock"
+        self.waiting = path / ".waiting.json"
 
-    def check_unused(self) -> None:
+    def check_unused(self) -> str | None:
+        """Refuse a folder that holds anything to lose. Return the id of a run that never opened."""
         if self.summary.exists():
             raise RunError(f"{self.path} holds a finished run. Choose another folder.")
         if self.checkpoint.exists():
+            if unopened := self._load().facts.get("unopened"):
+                return str(unopened)
             raise RunError(
-                f"{self.path} holds an unfinished run. Continue it with --resume (for `flwr run`, "
-                "resume=true), or choose another folder."
+                f"{self.path} holds an unfinished run. Choose another folder. "
+                f"{resume_advice(self.path)}"
             )
-        # A run that failed before its first commit has left progress.json, and may start again.
+        # Release 0.1.0 left progress.json alone, if a run failed before its first commit.
         for path in (self.metrics, self.report, self.path / "sites"):
             if path.exists() and not self.progress.exists():
                 raise RunError(f"A run would overwrite {path}. Choose another folder.")
+        return None
 
     def is_complete(self) -> bool:
-        return self.summary.exists() and not json.loads(self.summary.read_text())["left"]
+        """A damaged summary is written again, from the checkpoint."""
+        try:
+            return not json.loads(self.summary.read_bytes())["left"]
+        except (FileNotFoundError, KeyError, ValueError):
+            return False
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Keep a second coordinator out of the folder."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+            lock = FileLock(self.lock).acquire(timeout=CLAIM_SECONDS)
         except Timeout:
             raise RunError(f"Another run is writing to {self.path}.") from None
         with lock:
-            yield
+            storage.remove_partial_files(self.path)
+            self.waiting.unlink(missing_ok=True)
+            try:
+                yield
+            finally:
+                self.waiting.unlink(missing_ok=True)
+
+    def is_claimed(self) -> bool:
+        """Whether a coordinator is at work here. Its lock ends with its process."""
+        try:
+            if self.lock.exists():
+                with FileLock(self.lock, timeout=0.2):  # another reader may hold it for a moment
+                    pass
+        except (PermissionError, Timeout):
+            return True
+        return False
 
     def commit(self, state: RunState, row: Mapping[str, Any] | None = None) -> None:
         """Append a round's row, then replace the checkpoint: that is the commit point."""
@@ -76,21 +103,27 @@ class RunFolder:
                 file.flush()
                 os.fsync(file.fileno())
         packed = np.frombuffer(state.pack(), np.uint8)
-        storage.save(self.checkpoint, CHECKPOINT, {"state": packed}, {"settings": state.settings})
+        facts = {"settings": state.settings, "unopened": None if state.members else state.run}
+        storage.save(self.checkpoint, CHECKPOINT, {"state": packed}, facts, spare=True)
 
     def restore(self) -> RunState:
         """Return the committed state, and drop any row that was written after it."""
         stored = self._load()
         packed = stored.arrays["state"].tobytes()
         state = self._migrate(packed) if stored.version == 1 else RunState.unpack(packed)
-        if self.metrics.exists():
+        if self.metrics.exists() and self.metrics.stat().st_size > state.history_bytes:
             os.truncate(self.metrics, state.history_bytes)
         return state
 
     def history(self) -> list[dict[str, Any]]:
         """Return the rows of metrics.jsonl, without one that is being written just now."""
-        text = self.metrics.read_text() if self.metrics.exists() else ""
-        return [json.loads(line) for line in text.split("\n")[:-1]]
+        content = self.metrics.read_bytes() if self.metrics.exists() else b""
+        try:
+            return [json.loads(line) for line in content.split(b"\n")[:-1]]
+        except ValueError:
+            raise DamagedFileError(
+                f"{self.metrics} is damaged. Delete it, to go on without the rounds so far."
+            ) from None
 
     def resumed_settings(self, asked: Settings) -> Settings:
         """Return the run's own settings, with the changes in `asked` that leave results alone."""
@@ -103,7 +136,7 @@ class RunFolder:
             if key not in ADJUSTABLE and value != stored[key]:
                 raise SettingsError(
                     f"The run in {self.path} has {key}={stored[key]}, so it cannot be resumed "
-                    f"with {key}={value}."
+                    f"with {key}={value}. Leave {key} out, or start a new run in another folder."
                 )
         resumed = resolve(stored | changes | {"preset": None})  # its file may be gone by now
         return resumed.model_copy(update={"preset": stored["preset"]})
@@ -129,5 +162,5 @@ class RunFolder:
 
     def _load(self) -> storage.Stored:
         if not self.checkpoint.exists():
-            raise RunError(f"There is no run to resume in {self.path}.")
-        return storage.load(self.checkpoint, CHECKPOINT)
+            raise RunError(f"There is no run to resume in {self.path}. Leave out --resume.")
+        return storage.load_or_spare(self.checkpoint, CHECKPOINT)

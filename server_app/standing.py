@@ -1,25 +1,15 @@
 """How a run stands, as other programs can tell from its folder."""
 
 import json
-from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from fedcore.errors import RunError
+from server_app.clock import Waiting
 from server_app.run_folder import RunFolder
-
-WAITING = ".waiting.json"
-
-
-class Waiting(BaseModel):
-    """The open exchange."""
-
-    step: str
-    since: datetime
-    sites: list[str]
+from server_app.wording import list_names
 
 
 class Standing(BaseModel):
@@ -34,15 +24,15 @@ class Standing(BaseModel):
     @classmethod
     def read(cls, path: Path) -> Self:
         folder = RunFolder(path)
-        alive = is_alive(folder)
+        alive = folder.is_claimed()
         try:
-            summary = read_summary(folder)
-            waiting = _read(path / WAITING) if alive else None
+            summary = _read(folder.summary) or _read(folder.progress) or {}
+            waiting = _read(folder.waiting) if alive else None
         except ValueError as error:
             raise RunError(f"The files in {path} cannot be read as a run ({error}).") from None
         return cls(
             folder=path,
-            status="running" if alive else summary.get("status", "stopped"),
+            status="running" if alive else status_of(summary, folder),
             id=summary.get("run"),
             rounds=summary.get("rounds", 0),
             error=None if alive else summary.get("error"),
@@ -50,24 +40,17 @@ class Standing(BaseModel):
         )
 
 
-def read_summary(folder: RunFolder) -> dict[str, Any]:
-    """Return the latest summary, if any. A coordinator that was killed could not correct it."""
-    alive = is_alive(folder)  # first, or a run that completes just now would count as stopped
-    summary: dict[str, Any] = _read(folder.progress) or _read(folder.summary) or {}
-    if summary and summary["status"] == "running" and not alive:
-        summary["status"] = "stopped"
-    return summary
+def status_of(summary: dict[str, Any], folder: RunFolder) -> str:
+    """A coordinator that was killed has left its last word, `running`, uncorrected."""
+    status: str = summary.get("status", "running")
+    return "stopped" if status == "running" and not folder.is_claimed() else status
 
 
-def is_alive(folder: RunFolder) -> bool:
-    """Whether a coordinator holds the folder's lock, which ends with its process."""
-    lock = folder.path / ".lock"
-    try:
-        if lock.exists():
-            FileLock(lock).acquire(timeout=0.2).lock.release()  # another reader may hold it briefly
-    except (Timeout, PermissionError):
-        return True
-    return False
+def describe_step(folder: RunFolder) -> str:
+    """For the line on a terminal."""
+    if not (step := _read(folder.waiting)):
+        return "Working"
+    return f"{step['step']}, waiting for {list_names(step['sites']) or 'the sum'}"
 
 
 def _read(path: Path) -> Any:

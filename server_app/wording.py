@@ -1,6 +1,8 @@
 """How the coordinator puts names, sizes and sites' failures into words."""
 
+import shlex
 from collections.abc import Iterable
+from pathlib import Path
 
 from fedcore.consent import consents_needed
 from fedcore.data.problems import printable
@@ -11,10 +13,12 @@ NAMES_SHOWN = 8
 UNNAMED = "A site"  # one that failed before it knew its name
 REMEDIES = {
     "DamagedError": "Its reply does not fit the sum: check that it runs the same release",
+    "DamagedFileError": "Both copies of a checkpoint there are damaged: start a new run",
     "DataError": "Its data is faulty, or not for this `task`: run `trellis check` on its folder",
     "DeviceError": "It has no such device: set `device` there",
-    "OutOfRangeError": "Its loss or weights are not finite, or too large: lower the learning rate",
-    "StorageError": "Its checkpoint is missing or damaged: restart it with the same --out",
+    "DiskFullError": "Its disk is full, or nearly: free some space there",
+    "OutOfRangeError": "Its loss or weights overflow: start a new run with a lower learning rate",
+    "StorageError": "Its checkpoint is missing: restart it with the same --out, or start a new run",
     "VersionError": "It runs other code than the coordinator: install the same release",
     "WrongKeyError": "It does not hold this run's key, or does not trust the sites that do. Its "
     "own log says which",
@@ -25,6 +29,10 @@ def list_names(names: Iterable[str]) -> str:
     ordered = sorted(names)
     more = len(ordered) - NAMES_SHOWN
     return ", ".join(ordered[:NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+
+
+def resume_advice(folder: Path | str) -> str:
+    return f"To continue the run, add: --out {shlex.quote(str(folder))} --resume"
 
 
 def format_bytes(count: float) -> str:

@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 import trellis
+from fedcore.errors import RunError
 from fedcore.log import log_to_console
 
 app = typer.Typer(
@@ -58,7 +59,7 @@ def run(
     """
     from fedcore.settings.loading import parse_assignments
 
-    trellis.run(
+    result = trellis.run(
         preset,
         sites=site or None,
         settings=parse_assignments(assignments or []),
@@ -67,6 +68,8 @@ def run(
         engine="flower" if engine == Engine.FLOWER else "local",
         federation=federation,
     )
+    if left := result.summary["left"]:
+        raise RunError(f"The run is over, but {', '.join(left)} got no model.")
 
 
 @app.command()

@@ -10,7 +10,7 @@ from flwr.serverapp import Grid
 
 from client_app.app import app as client_app
 from client_app.handler import forget_sites
-from client_app.source import Source
+from client_app.source import SIMULATED, Source
 from fedcore.settings import Settings
 from fedcore.settings.run_config import to_run_config
 from server_app.app import app as server_app
@@ -63,7 +63,7 @@ class LocalGrid(Grid):
 def node_configs(sites: int, sources: Sequence[Source] = ()) -> list[dict[str, Any]]:
     """Return what Flower's simulation gives each node, plus its data where that is at hand."""
     configs: list[dict[str, Any]] = [
-        {"partition-id": index, "num-partitions": sites} for index in range(sites)
+        {"partition-id": index, "num-partitions": sites, SIMULATED: True} for index in range(sites)
     ]
     for config, source in zip(configs, sources, strict=False):
         config |= {"source": source, "name": source.name}

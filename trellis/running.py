@@ -9,14 +9,16 @@ from pathlib import Path
 from typing import Any, Literal
 
 from client_app.checkpoints import Checkpoints
-from client_app.source import Source, read_source, results_folder
+from client_app.source import SIMULATED, Source, read_source, results_folder
 from fedcore.data.benchmarks import count_sites
 from fedcore.data.site_names import name_problem
 from fedcore.errors import DataError, PolicyError, RunError, SettingsError
 from fedcore.log import log, log_to_console
+from fedcore.progress import counted, showing
 from fedcore.settings import Settings, resolve
 from server_app.clock import Wait
 from server_app.run_folder import RunFolder, new_run_id
+from server_app.standing import describe_step
 from server_app.wording import list_names
 
 Folder = str | PathLike[str]
@@ -80,14 +82,15 @@ def run(
         raise SettingsError("Named sites need the local engine, and a federation has its own.")
 
     chosen, folder = _prepare(keys, named)
-    if folder.is_complete():
-        log.info("The run in %s is complete, and every site has its model.", folder.path)
-    elif federation:
-        from trellis.federation.submit import run_federation
+    with showing(lambda: describe_step(folder)):
+        if folder.is_complete():
+            log.info("The run in %s is complete, and every site has its model.", folder.path)
+        elif federation:
+            from trellis.federation.submit import run_federation
 
-        run_federation(chosen, Path(federation))
-    else:
-        _simulate(chosen, named, engine)
+            run_federation(chosen, Path(federation))
+        else:
+            _simulate(chosen, named, engine)
     if not folder.summary.exists():
         raise RunError(f"The run did not complete. Its log is {folder.log}.")
     return Result(folder.path, json.loads(folder.summary.read_text()), folder.history())
@@ -144,7 +147,7 @@ def _simulate(settings: Settings, named: Mapping[str, Any], engine: str) -> None
 def _refuse_changed_data(settings: Settings, sources: list[Source]) -> None:
     """Stop at once, or the others would finish the run without that site."""
     for source in sources:
-        checkpoints = Checkpoints(results_folder("", source.name, settings, {}))
+        checkpoints = Checkpoints(results_folder("", source.name, settings, {SIMULATED: True}))
         if "checksum" in checkpoints:
             checkpoints.require_same_data(source.name, source.data)
 
@@ -155,7 +158,7 @@ def _read_all(settings: Settings, named: Mapping[str, Any]) -> list[Source]:
     given: list[tuple[str | None, Any]] = [(None, path) for path in settings.site_dirs]
     given += named.items()
     wait = Wait("Reading")
-    for index, (name, data) in enumerate(given):
+    for index, (name, data) in enumerate(counted(given, "sites read")):
         wait.show_progress([f"{len(given) - index} of {len(given)} sites"])
         try:
             sources.append(source := _read(name, data, settings))

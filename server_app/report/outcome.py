@@ -16,6 +16,7 @@ TASKS = {"anomaly": "Anomaly detection", "nodes": "Node classification"}
 STATUSES = {
     "completed": ("Completed", "good"),
     "running": ("In progress", "warn"),
+    "stopped": ("Stopped", "warn"),
     "failed": ("Failed", "bad"),
 }
 HEADLINES = ("auc", "f1", "recall", "false_alarms", "accuracy", "val_accuracy")
@@ -24,14 +25,14 @@ _OUTCOME = """<header id="outcome">
 <p class="eyebrow"><span class="badge {{ color }}">{{ status }}</span> Run {{ summary.run }}</p>
 <h1>{{ task }}{% if sites %} at {{ sites | counted("site") }}{% endif %}</h1>
 <p>{{ facts | join(" · ") }}</p>
-{% if summary.status == "failed" %}
-<div class="notice bad"><b>The run stopped {{ when }}.</b><pre>{{ summary.error }}</pre>
+{% if summary.status in ("failed", "stopped") %}
+<div class="notice bad"><b>The run stopped {{ when }}.</b>
+{% if summary.error %}<pre>{{ summary.error }}</pre>{% endif %}
 {% if sites %}<p>To continue it, repeat its command with <code>{{ resume }}</code></p>{% endif %}
 </div>
 {% elif summary.status == "running" %}
 <div class="notice warn"><b>This is the run as it stood {{ when }}.</b>
-<p><code>{{ refresh }}</code> brings this page up to date. If the coordinator has stopped, repeat
-the run's command with <code>{{ resume }}</code></p></div>
+<p><code>{{ refresh }}</code> brings this page up to date.</p></div>
 {% endif %}
 {% if summary.left %}
 <div class="notice warn"><b>No model was delivered to</b>

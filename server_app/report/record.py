@@ -10,6 +10,7 @@ from fedcore.errors import RunError
 from fedcore.settings import Settings
 from server_app.bookkeeping import SUMMARY_VERSION
 from server_app.run_folder import RunFolder
+from server_app.standing import status_of
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Record:
                     f"{path} has format version {summary['format']}, and this release reads "
                     f"version {SUMMARY_VERSION}. Upgrade Trellis."
                 )
+            summary["status"] = status_of(summary, folder)
             # An earlier release may have had settings that this one has not.
             settings = Settings.model_validate(summary["settings"], extra="ignore")
             return cls(run_dir, summary, folder.history(), settings)

@@ -220,7 +220,7 @@ def test_keys_are_private_until_the_run_completes_and_then_gone(federate, counti
     with pytest.raises(Crash):
         federate(FEDAVG, at(1, crash, round=3))
     keys = list(tmp_path.glob("run/sites/*/checkpoint/*-key.*"))
-    assert len(keys) == 9
+    assert len(keys) == 18
     assert {path.stat().st_mode & 0o077 for path in keys} == {0}
     federate(FEDAVG | {"resume": True})
     assert not any(path.exists() for path in keys)

@@ -11,6 +11,7 @@ from pathlib import Path
 from fedcore import errors
 from fedcore.errors import DeviceError, RunError, StorageError
 from fedcore.log import log
+from fedcore.progress import showing
 from fedcore.settings.model import DEVICE_PATTERN, default_runs_folder
 from trellis.federation.certificates import new_authority, new_server_identity
 from trellis.federation.kits import SiteKit
@@ -76,8 +77,9 @@ class _Executor:
             json.dumps(self.node_config),
         ]
         service = self.supervisor.start("The executor", command, pass_on)
-        while service.running and not verdict.exists():
-            time.sleep(0.05)
+        with showing(f"Reading {self.node_config['data']}"):
+            while service.running and not verdict.exists():
+                time.sleep(0.05)
         if not verdict.exists():
             raise service.failure()
         if refusal := json.loads(verdict.read_text()):

@@ -28,7 +28,7 @@ class SiteRun:
 
     @property
     def holds_keys(self) -> bool:
-        return any(Checkpoints(self.folder).folder.glob("*-key.safetensors"))
+        return any(Checkpoints(self.folder).folder.glob("*-key.*"))
 
     @property
     def changed(self) -> float:

@@ -12,8 +12,8 @@ from pydantic import BaseModel
 from fedcore.errors import RunError
 from fedcore.log import log
 from server_app.run_folder import RunFolder
-from server_app.standing import Standing, is_alive
-from server_app.wording import list_names
+from server_app.standing import Standing
+from server_app.wording import list_names, resume_advice
 from trellis.federation.certificates import expiry, served_expiry
 from trellis.federation.kits import CoordinatorKit
 from trellis.flower.supervisor import is_listening
@@ -99,10 +99,10 @@ def stop_run(kit: Path) -> None:
     for run in runs:
         link.stop_run(run.run_id)
         folder, deadline = _folder_of(run), time.monotonic() + STOP_SECONDS
-        while folder and is_alive(RunFolder(folder)):
+        while folder and RunFolder(folder).is_claimed():
             if time.monotonic() > deadline:
                 raise RunError("The run does not react. Restart the coordinator to end it.")
-        advice = f" To continue it, add: --out {folder} --resume" if folder else ""
+        advice = f" {resume_advice(folder)}" if folder else ""
         log.info("The run has stopped.%s", advice)
 
 

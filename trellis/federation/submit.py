@@ -9,6 +9,7 @@ from pathlib import Path
 from fedcore.errors import RunError, SettingsError, StorageError
 from fedcore.settings import Settings
 from fedcore.storage import write_atomically
+from server_app.wording import resume_advice
 from trellis.federation.kits import CoordinatorKit
 from trellis.flower.runs import run_trellis
 from trellis.flower.superlink import SuperLink
@@ -19,7 +20,8 @@ def run_federation(settings: Settings, kit: Path) -> None:
     """Run on the sites in `site-names`, by default all of the kit's."""
     opened = CoordinatorKit.open(kit)
     members = list(opened.site_keys())
-    if strangers := sorted(set(settings.site_names) - set(members)):
+    # A run that is resumed may name a site that has been revoked since.
+    if not settings.resume and (strangers := sorted(set(settings.site_names) - set(members))):
         raise SettingsError(
             f"{', '.join(strangers)}: not in this federation. Its sites are {', '.join(members)}."
         )
@@ -36,8 +38,7 @@ def run_federation(settings: Settings, kit: Path) -> None:
             if is_listening(link.port):
                 raise
             raise RunError(
-                "The coordinator stopped. Start it again, and continue the run by adding: "
-                f"--out {settings.out} --resume"
+                f"The coordinator stopped. Start it again. {resume_advice(str(settings.out))}"
             ) from error
 
 

@@ -1,0 +1,57 @@
+"""One line that shows long work on a terminal, below the log. A file or a pipe never sees it."""
+
+import sys
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+Item = TypeVar("Item")
+QUIET_SECONDS = 1
+SPINNER = "|/-\\"
+
+_activities: list[Callable[[], str]] = []  # outermost first
+
+
+@contextmanager
+def showing(activity: str | Callable[[], str]) -> Iterator[None]:
+    """Say what the block is doing, and for how long. A function is asked a few times a second."""
+    _activities.append(activity if callable(activity) else lambda: activity)
+    try:
+        if len(_activities) == 1 and sys.stdout.isatty():
+            with _line():
+                yield
+        else:
+            yield
+    finally:
+        _activities.pop()
+
+
+def counted(items: Collection[Item], what: str) -> Iterator[Item]:
+    """Yield the items, and show how many of them are done."""
+    done = 0
+    with showing(lambda: f"{done:,} of {len(items):,} {what}"):
+        for item in items:
+            yield item
+            done += 1
+
+
+@contextmanager
+def _line() -> Iterator[None]:
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    start = time.monotonic()
+
+    def draw() -> Text:
+        if (seconds := time.monotonic() - start) < QUIET_SECONDS:
+            return Text()
+        doing = ": ".join(filter(None, [describe() for describe in list(_activities)]))
+        shown = "".join(filter(str.isprintable, doing))
+        line = f"{SPINNER[int(4 * seconds) % 4]} {shown} ({seconds:.0f} s)"
+        return Text(line, no_wrap=True, overflow="ellipsis")
+
+    console = Console(file=sys.stdout, soft_wrap=True)
+    with Live(console=console, get_renderable=draw, transient=True, redirect_stderr=False):
+        yield
