@@ -49,7 +49,7 @@ def status_of(summary: dict[str, Any], folder: RunFolder) -> str:
 def describe_step(folder: RunFolder) -> str:
     """For the line on a terminal."""
     if not (step := _read(folder.waiting)):
-        return "Working"
+        return ""
     return f"{step['step']}, waiting for {list_names(step['sites']) or 'the sum'}"
 
 

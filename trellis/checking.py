@@ -18,12 +18,14 @@ from fedcore.data.problems import counted, listed, printable
 from fedcore.data.schema import Outline
 from fedcore.data.source import OpenFolder
 from fedcore.data.spellings import MISSING
+from fedcore.progress import showing
 from fedcore.releases import OUTLINE, catalogue
 from fedcore.settings import Settings, resolve
 
 MOST_NAMES = 30
 
 
+@showing("Reading")
 def check(
     folder: Path | str, task: str | None = None, settings: Mapping[str, Any] | None = None
 ) -> str:

@@ -16,6 +16,7 @@ from fedcore.data.writing import write_table
 from fedcore.device import choose_device
 from fedcore.errors import SettingsError
 from fedcore.log import log, log_to_console
+from fedcore.progress import showing
 
 MODELS: dict[str, Any] = {"anomaly": anomaly.AnomalyModel, "nodes": nodes.NodesModel}
 
@@ -27,6 +28,7 @@ class Model:
     task: str
     _model: anomaly.AnomalyModel | nodes.NodesModel
 
+    @showing("Scoring")
     def score(self, data: Any) -> DataFrame:
         """Return the table of scores.csv or predictions.csv for a folder, or for objects."""
         log_to_console()

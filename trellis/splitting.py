@@ -23,10 +23,12 @@ from fedcore.data.schema import Outline, agree
 from fedcore.data.site_file import SITE_FILE, column_key
 from fedcore.data.source import OpenFolder
 from fedcore.errors import DataError, SettingsError
+from fedcore.progress import showing
 from fedcore.seeds import derive_seed
 from fedcore.settings.model import MAX_SITES
 
 
+@showing("Splitting")
 def split(folder: Path | str, sites: int, out: Path | str, seed: int = 0) -> list[Path]:
     """Deal graphs or nodes at random to new folders `out/site-N`, and return those.
 

@@ -11,6 +11,7 @@ from fedcore.data.molecules import build_molecules
 from fedcore.data.node_tables import build_graph_part
 from fedcore.data.schema import Schema
 from fedcore.data.source import OpenFolder
+from fedcore.progress import showing
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,13 @@ class SiteFolder:
     network: str | None = None  # the one network of its own that the site lets a run load
 
 
+@showing("Reading")
 def read_folder(path: Path | str, task: str | None = None) -> SiteFolder:
     """Read a folder to train on. A `DataError` lists every problem."""
     return build(Folder(Path(path)).open(task))
 
 
+@showing("Reading")
 def read_for_scoring(path: Path | str, schema: Schema, task: str) -> SiteFolder:
     """Read a folder for a saved model, whose schema says which columns count and what they are."""
     return build(Folder(Path(path)).open(task, schema))

@@ -15,6 +15,7 @@ from fedcore.data.labels import read_graph_marks, settle_graph_split
 from fedcore.data.marks import gather_marks
 from fedcore.data.molecule_files import MOLFILE, import_rdkit
 from fedcore.data.source import OpenFolder
+from fedcore.progress import counted
 
 MAX_SMILES_LENGTH = 2000
 MAX_MOLFILE_LINES = 5000
@@ -103,7 +104,10 @@ def _parse_all(source: OpenFolder, cells: Cells) -> dict[int, _Molecule]:
     candidates = np.flatnonzero(~too_long & (is_molfile | cells.match(r"[!-~]+(?: \|.*\|)?")))
     parsers = {True: chem.MolFromMolBlock, False: chem.MolFromSmiles}
     with base.BlockLogs():
-        parsed = {int(row): _as_graph(parsers[is_molfile[row]](smiles[row])) for row in candidates}
+        parsed = {
+            int(row): _as_graph(parsers[is_molfile[row]](smiles[row]))
+            for row in counted(candidates, "molecules")
+        }
     molecules = {row: molecule for row, molecule in parsed.items() if molecule is not None}
     failed = ~too_long & ~np.isin(np.arange(len(smiles)), list(molecules))
     if 2 * np.sum(failed & ~cells.blank) > np.sum(~cells.blank):
