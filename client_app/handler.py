@@ -5,7 +5,7 @@ from typing import Any
 
 from client_app.session import Session
 from client_app.source import has_own_data, without_foreign_paths
-from fedcore.errors import TrellisError, VersionError
+from fedcore.errors import DataError, PolicyError, TrellisError, VersionError, WrongKeyError
 from fedcore.log import log, log_to_console
 from fedcore.messages import Failure, Reply, Request
 from fedcore.settings import Settings
@@ -29,12 +29,16 @@ def handle(packed: bytes, node_config: Mapping[str, Any]) -> bytes:
         sent = Settings.model_validate_json(request.settings)
         public = not has_own_data(sent, node_config)
         settings = without_foreign_paths(sent, node_config)
+        if request.kind == "hello" and not request.serial:
+            _forget(request.run, node_config)  # a run may open again, under the same id
         site = _find_site(request.run, settings, node_config)
         reply = site.answer(request)
         if reply.step and reply.step.kind == "last":
-            del _sites[request.run][_identity(node_config)]
+            _forget(request.run, node_config)
         return reply.pack()
     except Exception as error:
+        if site and isinstance(error, DataError | PolicyError | WrongKeyError):
+            _forget(request.run, node_config)  # so that what its owner mends is read
         expected = isinstance(error, TrellisError)
         if not (public and expected):
             (site.log if site else log).error("%s", error, exc_info=not expected)
@@ -45,6 +49,10 @@ def handle(packed: bytes, node_config: Mapping[str, Any]) -> bytes:
 def forget_sites() -> None:
     """Free the memory of the sites that this process has answered for."""
     _sites.clear()
+
+
+def _forget(run: str, node_config: Mapping[str, Any]) -> None:
+    _sites.get(run, {}).pop(_identity(node_config), None)
 
 
 def _find_site(run: str, settings: Settings, node_config: Mapping[str, Any]) -> Session:

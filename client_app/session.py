@@ -87,8 +87,11 @@ class Session:
                 self.log.info("%s", notice)
             hello.credential = self.keyring.credential(request.run)
             hello.allows_scores = not (policy := self.source.policy) or "scores" in policy.allow
-        elif request.fingerprint and "closed" not in self.checkpoints:
-            self.keyring.run_key(request)
+        elif "closed" not in self.checkpoints:
+            if "checksum" in self.checkpoints:
+                self.checkpoints.require_same_data(self.name, self.source.data)
+            if request.fingerprint:
+                self.keyring.run_key(request)
         return Reply(hello=hello)
 
     def _make_key(self, request: Request) -> Reply:

@@ -10,16 +10,19 @@ import pytest
 from typer.testing import CliRunner
 
 import trellis
+from benchmarks.example_folders import write_example
 from client_app.handler import forget_sites
 from fedcore.errors import DamagedFileError, DiskFullError, RunError, SettingsError
 from fedcore.settings import resolve
 from server_app import clock
+from server_app.coordinator import coordinate
 from server_app.report.page import write_report
 from server_app.run_folder import RunFolder
 from server_app.standing import Standing
+from tests.server_app.conftest import FaultyGrid
 from tests.server_app.test_faults import FEDAVG, Crash, at, crash, figures
 from trellis.cli import app
-from trellis.local import LocalGrid, run_locally
+from trellis.local import RUN_ID, LocalGrid, run_locally
 
 ALL = FEDAVG | {"quorum": 1}
 RESUME = {"resume": True}
@@ -145,6 +148,28 @@ def test_a_run_that_never_opened_can_be_resumed_or_started_anew(federate, tmp_pa
     run = federate(ALL | keys)
     assert len(run.history) == keys.get("rounds", 4)
     assert run.summary["run"] == first  # so no site is left with a key for another
+
+
+def test_a_site_that_stays_up_reads_its_data_again_once_it_is_put_back(tmp_path):
+    data = tmp_path / "site-0"
+    keys = FEDAVG | {"sites": 1, "rounds": 2, "pages": False, "out": str(tmp_path / "run")}
+
+    def run(more, fault=lambda *_: None):
+        grid = FaultyGrid([{"data": str(data), "out": str(tmp_path / "results")}], fault)
+        coordinate(grid, resolve(keys | more), RUN_ID)  # which leaves the site in memory
+
+    write_example("anomaly", [data], seed=100)
+    with pytest.raises(Crash):
+        run({}, at(0, crash, round=2))
+    forget_sites()
+    data.rename(tmp_path / "right")
+    write_example("anomaly", [data], seed=101)
+    with pytest.raises(RunError, match="DataError"):
+        run(RESUME)
+    shutil.rmtree(data)
+    (tmp_path / "right").rename(data)
+    run(RESUME)
+    assert Standing.read(tmp_path / "run").status == "completed"
 
 
 def test_a_refused_resume_names_the_way_out(federate, stopped):

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from fedcore.errors import RunError, SettingsError, StorageError
+from fedcore.secure.identity import Identity, fingerprint
 from fedcore.storage import Format, write_atomically
 from trellis.flower.superlink import SuperLink
 from trellis.flower.supervisor import is_listening
@@ -122,6 +123,13 @@ class SiteKit(Kit):
     def key(self) -> Path:
         """The key that the SuperNode signs its requests with. It opens no data and no sum."""
         return self.folder / "site.key"
+
+    def identity(self) -> str:
+        """The fingerprint that other sites can list under `peers:`."""
+        try:
+            return fingerprint(Identity.of_kit(self.folder).public)
+        except (TypeError, ValueError):
+            raise StorageError(f"{self.key} is not a private key. Copy the kit again.") from None
 
 
 def _write_manifest(kit: Kit, format: Format, facts: dict[str, Any]) -> None:

@@ -101,6 +101,7 @@ def _equip(kit: SiteKit, hub: CoordinatorKit) -> None:
     write_atomically(kit.key, identity.key)
     kit.write_manifest()
     write_atomically(hub.site_key(kit.name), identity.public_key)
+    log.info("The identity of %s is %s", kit.name, kit.identity())
 
 
 def _await_coordinator(hub: CoordinatorKit, name: str, *, member: bool) -> None:

@@ -18,6 +18,7 @@ from fedcore.device import choose_device
 from fedcore.errors import TrellisError
 from fedcore.log import log, log_to_console
 from fedcore.storage import write_atomically
+from fedcore.version import code_version
 from trellis.federation.site import VERDICT
 from trellis.flower.executor import Executor, Line
 
@@ -33,6 +34,8 @@ def check(node_config: dict[str, Any]) -> None:
 
 def main(line: Line, node_config: dict[str, Any]) -> None:
     log_to_console()
+    # Worked out now, it stays that of the code in memory if the site is upgraded under it.
+    log.info("Trellis %s", code_version())
     refusal = None
     try:
         check(node_config)

@@ -34,6 +34,7 @@ def serve(kit: Path, data: Path, out: Path | None, device: str | None, keep_days
     opened = SiteKit.open(kit)
     if device and not re.fullmatch(DEVICE_PATTERN, device):
         raise DeviceError(f"The device is auto, cpu, cuda or cuda:N, not {device!r}.")
+    log.info("The identity of %s is %s", opened.name, opened.identity())
     with contextlib.suppress(KeyboardInterrupt), supervise() as supervisor:
         check_connection(opened)
         node_config = {

@@ -1,6 +1,7 @@
 """Machines for a test: network namespaces on a private bridge, each with its own disk."""
 
 import subprocess
+from pathlib import Path
 
 from tests.trellis.federation.programs import TRELLIS, Program
 
@@ -26,6 +27,7 @@ class Machine:
             stdout=subprocess.PIPE,
         )
         assert self.holder.stdout.readline()
+        self.view = Path(f"/proc/{self.holder.pid}/root{disks}")  # with its own mounts
         self.enter = ["nsenter", f"--target={self.holder.pid}", "--net", "--mount"]
         self.enter += ["env", f"--chdir={self.home}", f"HOME={self.home}"]
 

@@ -1,25 +1,21 @@
 """A real coordinator and three sites, each on a machine of its own. All tests share them."""
 
 import json
-import shutil
 import signal
 import sys
 from pathlib import Path
 
 import pytest
 
-import trellis
-from benchmarks.example_folders import write_example
 from fedcore.errors import RunError
-from tests.trellis.federation.machines import HUB, Machine
-from tests.trellis.federation.programs import as_flags, can_make_namespaces, figures, rounds_done
-from trellis.federation.certificates import new_site_identity
-from trellis.federation.provision import SUPERLINK_PORT, provision
+from server_app.standing import Standing
+from tests.trellis.federation.federation import PORT, TABLES, federation_of
+from tests.trellis.federation.machines import HUB
+from tests.trellis.federation.programs import as_flags, can_make_namespaces, rounds_done
+from trellis.federation.provision import SUPERLINK_PORT
 from trellis.federation.proxy import find_nginx
 
 SITES = ["a", "b", "c"]
-PORT = 8443
-TABLES = {"anomaly": "scores.csv", "nodes": "predictions.csv"}
 COMMON = {"seed": 100, "quorum": 1.0, "pages": False}
 JOBS = {
     "anomaly": COMMON | {"task": "anomaly", "rounds": 12},
@@ -75,71 +71,23 @@ with supervisor.supervise() as programs:
 """
 
 
-class Federation:
-    def __init__(self, folder, machines):
-        self.folder = folder
-        self.machines = machines
-        self.hub = machines["coordinator"]
-        self.coordinator = None
-        self.sites = {}
-        self.task = None
+def waits_for(run):
+    waiting = Standing.read(run).waiting
+    return waiting and waiting.sites
 
-    def start_coordinator(self):
-        self.coordinator = self.hub.trellis("coordinator", "kit")
-        self.coordinator.wait_for_text("Serving at")
 
-    def start_site(self, name):
-        arguments = ["site", "kit", "--data", self.task, "--out", "results"]
-        self.sites[name] = self.machines[name].trellis(*arguments)
-
-    def serve(self, task):
-        """Have every site offer its folder for `task`."""
-        if task != self.task:
-            self.task = task
-            for site in self.sites.values():
-                site.process.terminate()
-            assert not any(site.wait() for site in self.sites.values())
-            for name in SITES:
-                self.start_site(name)
-        for site in self.sites.values():
-            site.wait_for_text("Connected to")
-
-    def run(self, out, *arguments):
-        return self.hub.trellis("run", "--federation", "kit", "--out", out, *arguments)
-
-    def command(self, *arguments):
-        program = self.hub.trellis(*arguments)
-        assert program.wait() == 0, program.output
-        return program.output
-
-    def status(self):
-        return json.loads(self.command("status", "kit", "--json"))
-
-    def knock(self, name, doors):
-        output = self.machines[name].call(sys.executable, "-c", KNOCK, HUB, json.dumps(doors))
-        return json.loads(output)
-
-    def check_against_local_engine(self, task, run):
-        folders = {name: self.machines[name].disk / task for name in SITES}
-        local = trellis.run(sites=folders, settings=JOBS[task], out=self.folder / f"local-{task}")
-        assert figures(run) == figures(local.folder)
-        for name in SITES:
-            (table,) = self.machines[name].disk.glob(f"results/*/sites/{name}/{TABLES[task]}")
-            assert table.read_text() == (local.folder / "sites" / name / table.name).read_text()
-            assert (table.parent / "model" / "model.safetensors").is_file()
-
-    def check_nothing_of_the_sites_is_at_the_coordinator(self):
-        programs = self.hub.programs
-        self.coordinator.look()
-        assert self.coordinator.scratch
-        folders = [self.hub.disk, *self.coordinator.scratch]
-        files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
-        assert any(path.name == "summary.json" for path in files)
-        assert not {path.name for path in files} & {"model.safetensors", *TABLES.values()}
-        for path in files + [program.log for program in programs]:
-            content = path.read_bytes()
-            for secret in (b"ledger-", b"account-", b"wholesaler", b"word-", b"OPENSSH PRIVATE"):
-                assert secret not in content, path
+def check_nothing_of_the_sites_is_at_the_coordinator(federation):
+    programs = federation.hub.programs
+    federation.coordinator.look()
+    assert federation.coordinator.scratch
+    folders = [federation.hub.disk, *federation.coordinator.scratch]
+    files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+    assert any(path.name == "summary.json" for path in files)
+    assert not {path.name for path in files} & {"model.safetensors", *TABLES.values()}
+    for path in files + [program.log for program in programs]:
+        content = path.read_bytes()
+        for secret in (b"ledger-", b"account-", b"wholesaler", b"word-", b"OPENSSH PRIVATE"):
+            assert secret not in content, path
 
 
 @pytest.fixture(scope="module")
@@ -150,31 +98,8 @@ def federation(tmp_path_factory):
         find_nginx()
     except RunError:
         pytest.skip("needs nginx")
-    folder = tmp_path_factory.mktemp("federation")
-    disks = folder / "disks"
-    for task in JOBS:
-        write_example(task, [disks / name / task for name in SITES], seed=100)
-    for kit in provision(f"{HUB}:{PORT}", SITES, folder / "kits"):
-        (disks / kit.name).mkdir(exist_ok=True)
-        kit.rename(disks / kit.name / "kit")
-    # A stranger has all that is public in a kit, and a key of its own.
-    shutil.copytree(disks / "a", disks / "stranger")
-    (disks / "stranger" / "kit" / "site.key").write_bytes(new_site_identity().key)
-
-    machines = {}
-    try:
-        for name in ["coordinator", *SITES, "stranger"]:
-            machines[name] = Machine(name, disks, folder)
-        hub, *others = machines.values()
-        hub.become_hub()
-        for number, machine in enumerate(others, start=2):
-            hub.connect(machine, number)
-        federation = Federation(folder, machines)
-        federation.start_coordinator()
+    with federation_of(SITES, tmp_path_factory.mktemp("federation")) as federation:
         yield federation
-    finally:
-        for machine in machines.values():
-            machine.switch_off()
 
 
 def test_each_machine_sees_only_its_own_folder(federation):
@@ -200,40 +125,36 @@ def test_sites_cannot_reach_the_control_api(federation):
         (PORT, "/v1/fleet/get-run"): 401,
         (PORT, "/v1/fleet/pull-messages"): 401,
     }
-    assert federation.knock("a", list(doors)) == list(doors.values())
+    heard = federation.machines["a"].call(sys.executable, "-c", KNOCK, HUB, json.dumps(list(doors)))
+    assert json.loads(heard) == list(doors.values())
     listening = federation.hub.call("ss", "--listening", "--tcp", "--numeric", "--no-header")
     addresses = {line.split()[3] for line in listening.splitlines()}
     assert {a for a in addresses if not a.startswith("127.0.0.1:")} == {f"0.0.0.0:{PORT}"}
-
-
-def test_an_unregistered_site_cannot_join(federation):
-    stranger = federation.machines["stranger"].trellis("site", "kit", "--data", "anomaly")
-    stranger.wait_for_text("The coordinator refused a")
-    stranger.process.send_signal(signal.SIGINT)
-    assert stranger.wait() == 0
-    assert "Connected" not in stranger.output
-    assert not stranger.survivors()
-    federation.coordinator.wait_for_text("whose key is not in this kit")
 
 
 def test_nodes_match_the_local_engine_though_stopped_while_a_site_works(federation):
     federation.serve("nodes")
     slow = federation.sites["b"].member("federation.resident")
     run = federation.run("run-1", *as_flags(JOBS["nodes"]))
-    run.wait_for((federation.hub.disk / "run-1/checkpoint.safetensors").exists)
+    run.wait_for(lambda: "Sites " in run.output)
     slow.suspend()
+    run.wait_for(lambda: waits_for(federation.hub.disk / "run-1") == ["b"])
     status = federation.status()
+    assert status["run"]["waiting"]["sites"] == ["b"]
     assert status["busy"] and status["run"]["status"] == "running"
     assert [site["connected"] for site in status["sites"].values()] == [True] * len(SITES)
     assert "--resume" in federation.command("stop", "kit")
     assert run.wait() == 1
     slow.resume()
+    assert "stopped" in federation.command("status", "kit")
 
     run = federation.run("run-1", "--resume")
     assert run.wait() == 0, run.output
     assert "CKKS-encrypted" in run.output
-    federation.check_against_local_engine("nodes", federation.hub.disk / "run-1")
-    federation.check_nothing_of_the_sites_is_at_the_coordinator()
+    federation.check_equal(
+        federation.hub.disk / "run-1", federation.run_locally(JOBS["nodes"], "1")
+    )
+    check_nothing_of_the_sites_is_at_the_coordinator(federation)
 
 
 def test_a_failing_site_sends_only_the_kind_of_its_error(federation):
@@ -294,8 +215,8 @@ def test_anomaly_matches_the_local_engine_whatever_is_killed(federation):
     resumed = federation.run(out.name, "--resume")
     assert resumed.wait() == 0, resumed.output
     assert "CKKS-encrypted" in resumed.output
-    federation.check_against_local_engine("anomaly", out)
-    federation.check_nothing_of_the_sites_is_at_the_coordinator()
+    federation.check_equal(out, federation.run_locally(JOBS["anomaly"], "3"))
+    check_nothing_of_the_sites_is_at_the_coordinator(federation)
 
 
 def test_a_site_is_revoked_and_added_again_without_a_restart(federation):
@@ -304,6 +225,7 @@ def test_a_site_is_revoked_and_added_again_without_a_restart(federation):
     assert list(federation.status()["sites"]) == ["a", "b"]
     site = federation.sites["c"]
     site.wait_for_text("The coordinator refused c")
+    federation.coordinator.wait_for_text("whose key is not in this kit")
 
     assert "admits c" in federation.command("provision", "--add", "c", "--out", "kit")
     joins = site.output.count("Connected to")
