@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 import torch
 
+from client_app.accountant import Accountant
 from client_app.checkpoints import Checkpoints
 from fedcore.arrays import Arrays, FloatArray, IntArray, under
-from fedcore.errors import OutOfRangeError, RunError
-from fedcore.learner import Learner, Update
+from fedcore.errors import OutOfRangeError, PolicyError, RunError
+from fedcore.learner import Group, Learner, Update
 from fedcore.measures import over_enough
 from fedcore.messages import Reply, Request, Result, Step, Term, Total
 from fedcore.releases import Release, Route, catalogue
@@ -45,12 +46,13 @@ class Federation:
     checkpoints: Checkpoints
     seed: int
     warn: Callable[[str], None]
-    fewest_examples: int = 0  # behind a figure that is sent
+    fewest_examples: float = 0  # behind a figure that is sent
+    accountant: Accountant | None = None  # under `epsilon`
 
     def __post_init__(self) -> None:
         self.learned: Arrays = {}  # by all learners so far
         self.counts: dict[str, int] = {}  # for the coordinator's log, with the next reply
-        self.schema_id: str | None = None
+        self.schema_id: str | None = None  # with the next reply, and with any sum by schema
         self.edges: CrossEdges  # for `nodes`
         self._number = 0
         self._warned = False
@@ -81,6 +83,8 @@ class Federation:
         """Return the total of `values` over the site's group."""
         if not self.vault:
             return values.astype(np.float64)
+        if self.accountant:
+            raise PolicyError(f"Under epsilon, only a learner can send {release.name}.")
         opened = await self.once(
             name or release.name,
             lambda: {release.name: self._seal(release, values)},
@@ -103,9 +107,19 @@ class Federation:
         self.checkpoints.put(finished, opened := read(result.totals))
         return opened
 
+    def leave(self, counts: dict[str, int]) -> None:
+        """Do the rest of the job alone, with these `counts`, and send nothing until it ends."""
+        own = {"federation": counts | {"sites": 1}, "group": Group(), "results": []}
+        self.request, self.vault = self.request.model_copy(update=own), None
+
     def last_reply(self, update: Update, delivered_round: int | None) -> Reply:
+        if self.accountant:
+            self.counts, delivered_round = {}, None
         step = Step(number=0, name="close", kind="last", delivered_round=delivered_round)
-        if over_enough(update.metrics, self.fewest_examples).keys() != update.metrics.keys():
+        withholds = (
+            over_enough(update.metrics, self.fewest_examples).keys() != update.metrics.keys()
+        )
+        if withholds and not self.accountant:
             self.counts |= {"sites that withheld figures over too few examples": 1}
         return self._reply(step, update)
 
@@ -118,9 +132,13 @@ class Federation:
         if not self.vault:
             for each in active:
                 each.advance({release: np.array(term) for release, term in update.terms.items()})
-            if not update.round:
+            if not update.round or self.accountant:
                 return
         step = Step(number=self._number, name=active[0].name, kind="learning", round=update.round)
+        if self.accountant and self.vault:
+            when, sites = f"{self._number}-{active[0].steps}", self.request.group.size
+            noised = {r: self.accountant.noised(r, t, when, sites) for r, t in update.terms.items()}
+            update = Update(noised)
         reply = self._reply(step, update)
         # Beside the committed state, since this reply may never be counted.
         self._save(newest := self._after(self.request.serial), learners)
@@ -144,6 +162,7 @@ class Federation:
             terms={release.name: self._seal(release, values) for release, values in terms.items()},
             metrics=over_enough(update.metrics, self.fewest_examples),
             counts=self.counts,
+            schema_id=self.schema_id,
             embedding=None if update.embedding is None else update.embedding.tolist(),
         )
 

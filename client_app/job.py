@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
@@ -13,13 +14,13 @@ import torch
 
 from client_app.edges import CrossEdges
 from client_app.federation import Federation, Totals
-from fedcore.arrays import Arrays
+from fedcore.arrays import Arrays, FloatArray, IntArray
 from fedcore.data import scaling
 from fedcore.data.forms import GraphPart, GraphSet, SiteData
 from fedcore.data.schema import Outline, Schema, agree, describe_difference
 from fedcore.measures import Measure
 from fedcore.messages import OPEN, Term
-from fedcore.releases import BOUNDARY, MAGNITUDES, MOMENTS, OUTLINE
+from fedcore.releases import BOUNDARY, MAGNITUDES, MOMENTS, OUTLINE, Release, catalogue
 from fedcore.secure.routing import routes_from_arrays
 from fedcore.settings import Settings
 
@@ -32,6 +33,7 @@ class Site(Generic[Data]):
 
     name: str
     data: Data
+    shared: Data  # without the values that single nodes or graphs hold: what others may learn from
     settings: Settings
     device: torch.device
     folder: Path  # where its results go
@@ -66,13 +68,17 @@ async def open_job(
         # Keyed, or the coordinator could guess column names and check its guesses.
         keyed = federation.vault.key.pseudonyms(np.array([schema.fingerprint], dtype=object))
         federation.schema_id = keyed.tobytes().hex()
-    total = await federation.sum(MAGNITUDES, scaling.magnitudes(schema, data), OPEN)
+    # Scales have no private form, so under epsilon each site has its own.
+    add = _own_total if settings.epsilon else partial(federation.sum, name=OPEN)
+    magnitudes = (await add(MAGNITUDES, scaling.magnitudes(schema, data))).astype(np.int64)
     if any(each.needs_scales for each in [schema, *schemas]):
-        magnitudes = total.astype(np.int64)
-        total = await federation.sum(MOMENTS, scaling.moments(schema, data, magnitudes), OPEN)
-        schema = scaling.scaled(schema, magnitudes, total.astype(np.int64))
-    federation.schema_id = None
-    return schema.held_by(data), max(peers, 1)
+        moments = await add(MOMENTS, scaling.moments(schema, data, magnitudes))
+        schema = scaling.scaled(schema, magnitudes, moments.astype(np.int64))
+    return schema, max(peers, 1)
+
+
+async def _own_total(release: Release, values: IntArray) -> FloatArray:
+    return values.astype(np.float64)
 
 
 async def _share_outline(
@@ -83,7 +89,7 @@ async def _share_outline(
 
     def seal() -> dict[str, Term]:
         terms = {OUTLINE.name: Term(content=key.seal_note(own.model_dump_json().encode()))}
-        if BOUNDARY.used(settings):
+        if BOUNDARY.name in catalogue(settings):
             claim = [pseudonyms for _, pseudonyms in federation.edges.boundary]
             terms[BOUNDARY.name] = Term(content=msgpack.packb(claim))
         return terms

@@ -1,6 +1,8 @@
 """One site in one run: it drives the job from request to request."""
 
+import json
 import logging
+import math
 from collections.abc import Coroutine, Mapping
 from functools import cache
 from typing import Any
@@ -8,23 +10,25 @@ from typing import Any
 import torch
 from threadpoolctl import ThreadpoolController
 
+from client_app.accountant import Accountant
 from client_app.checkpoints import Checkpoints
 from client_app.federation import Federation
 from client_app.job import Site, open_job
 from client_app.keyring import Keyring
 from client_app.site_log import site_logger
 from client_app.source import has_own_data, is_simulated, open_source, results_folder
+from fedcore.data.rare import without_rare_values
 from fedcore.device import choose_device
 from fedcore.errors import PolicyError
 from fedcore.learner import Update
-from fedcore.measures import FEWEST_EXAMPLES
+from fedcore.measures import FEWEST_EXAMPLES, combine
 from fedcore.messages import Hello, Reply, Request
 from fedcore.migration import set_aside
-from fedcore.releases import catalogue
+from fedcore.releases import agreeing, catalogue
 from fedcore.secure.sums import Vault
 from fedcore.seeds import derive_seed
 from fedcore.settings import Settings
-from fedcore.storage import naming_a_full_disk
+from fedcore.storage import naming_a_full_disk, write_atomically
 
 RunningJob = tuple[Coroutine[Reply, None, Reply], Federation]
 
@@ -48,6 +52,7 @@ class Session:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # its log quotes its data
         # Simulated sites share a console with the coordinator, so they keep most to their files.
         own = has_own_data(settings, node_config)
+        self.is_public = not own
         console = logging.INFO if real else logging.WARNING if own else logging.ERROR
         self.log = site_logger(self.name, self.folder / "site.log", console)
         peers = self.source.policy.peers if self.source.policy else {}
@@ -77,7 +82,8 @@ class Session:
         return reply
 
     def _hello(self, request: Request) -> Reply:
-        hello = Hello(counts=self.source.data.counts(), partitions=self.partitions)
+        counts = {} if self.settings.epsilon else self.source.data.counts()
+        hello = Hello(counts=counts, partitions=self.partitions)
         if request.serial == 0:
             if self.checkpoints.are_outdated():
                 kept = set_aside(self.folder, ["model", "*.csv", "report.html", "checkpoint"])
@@ -122,20 +128,36 @@ class Session:
 
     def _start(self, request: Request) -> RunningJob:
         self.checkpoints.require_same_data(self.name, self.source.data)
-        vault = None
-        if self.settings.strategy != "alone":
+        settings, vault, accountant = self.settings, None, None
+        if agreeing(settings):
             vault = Vault(self.keyring.run_key(request), self.settings.encrypt)
         seed = derive_seed(self.settings.seed, self.name)
-        fewest = FEWEST_EXAMPLES if self.source.policy else 0
-        federation = Federation(request, vault, self.checkpoints, seed, self.log.warning, fewest)
+        fewest: float = FEWEST_EXAMPLES if self.source.policy else 0
+        if settings.epsilon:
+            accountant = Accountant(settings, self.checkpoints, self.source.ledger)
+            fewest = 0 if self.is_public else math.inf
+        federation = Federation(
+            request, vault, self.checkpoints, seed, self.log.warning, fewest, accountant
+        )
         return self._job(federation), federation
 
     async def _job(self, federation: Federation) -> Reply:
         data: Any = self.source.data
-        agreed = await open_job(data, self.settings, federation, self.log.info)
-        site = Site(
-            self.name, data, self.settings, self.device, self.folder, self.log.warning, *agreed
+        settings = self.settings
+        shared = (
+            data if settings.strategy == "alone" or settings.epsilon else without_rare_values(data)
         )
+        schema, peers = await open_job(shared, settings, federation, self.log.info)
+        if settings.epsilon:
+            settings = settings.at_home()
+        place = self.device, self.folder, self.log.warning
+        site = Site(self.name, data, shared, settings, *place, schema.held_by(data), peers)
+        if federation.accountant:
+            if federation.vault:
+                from client_app.nodes.private import private_learner
+
+                await federation.fit(private_learner(site, federation, federation.accountant))
+            federation.leave(data.counts())
         if self.settings.task == "anomaly":
             from client_app.anomaly.job import detect
 
@@ -144,6 +166,8 @@ class Session:
             from client_app.nodes.job import classify
 
             outcome = await classify(site, federation)
+        figures = json.dumps(combine([outcome.metrics]), indent=2)
+        write_atomically(self.folder / "metrics.json", f"{figures}\n".encode(), durable=False)
         return federation.last_reply(Update({}, outcome.metrics), outcome.delivered_round)
 
 

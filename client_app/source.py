@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from client_app.accountant import Ledger, ledger_entry
 from client_app.checkpoints import Checkpoints
 from fedcore.consent import Policy
 from fedcore.data import benchmarks
@@ -36,6 +37,13 @@ class Source:
         if (results / KEPT).exists() or Checkpoints(results).are_outdated():
             policy = replace(policy, allow=policy.allow | {"scores"})
         policy.require_consent(self.name, policy.settle(settings))
+        if self.ledger and "closed" not in (checkpoints := Checkpoints(results)):
+            self.ledger.require_room(settings, ledger_entry(checkpoints))
+
+    @property
+    def ledger(self) -> Ledger | None:
+        policy = self.policy
+        return Ledger(policy.ledger, policy.epsilon) if policy and policy.epsilon else None
 
 
 def has_own_data(settings: Settings, node_config: Mapping[str, Any]) -> bool:

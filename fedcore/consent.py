@@ -1,7 +1,8 @@
 """The words under `allow:` in site.yaml, and the rule by which a site refuses a run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedcore.errors import PolicyError
@@ -36,8 +37,11 @@ def consents_needed(settings: "Settings") -> dict[str, str]:
 class Policy:
     """What a site with its own folder agrees to, from its `site.yaml`."""
 
-    allow: frozenset[str]
-    peers: Mapping[str, str]  # the only other sites that it works with, and their fingerprints
+    allow: frozenset[str] = frozenset()
+    # The only other sites that it works with, and their fingerprints.
+    peers: Mapping[str, str] = field(default_factory=dict)
+    epsilon: float | None = None  # the most privacy that it spends on this data, over all runs
+    ledger: Path = Path()
 
     def settle(self, settings: "Settings") -> "Settings":
         """Return the settings of a run in which all sites have this policy."""

@@ -15,7 +15,7 @@ class Measure(NamedTuple):
     examples: int | None = None  # the fewest of any class that it is over, unless that is `weight`
 
 
-def over_enough(measures: Mapping[str, Measure], fewest: int) -> dict[str, Measure]:
+def over_enough(measures: Mapping[str, Measure], fewest: float) -> dict[str, Measure]:
     """Return the figures that may leave a site. One over few examples would show their labels."""
     return {
         name: Measure(value, weight)

@@ -46,11 +46,20 @@ class Release:
     step: float = 1
     signed: bool = True
     noised: bool = False  # each site adds a share of noise, sized for `fewest_terms`
+    # Under `epsilon`, a release is sent only if it has a `sensitivity`, the most that one unit can
+    # change a term by in length, or is `structural`. Each sending spends this share of the budget.
+    sensitivity: float = 0
+    budget: float = 0
+    structural: bool = False
     superseding: bool = False  # a site that was away needs only the latest total
+
+    @property
+    def has_private_form(self) -> bool:
+        return self.structural or bool(self.sensitivity)
 
     def fewest_terms(self, group_size: int) -> int:
         """Return how many sites must have added to a total for it to be handed out."""
-        return max(3, -(-group_size // 2)) if self.noised else 1
+        return min(max(3, -(-group_size // 2)), group_size) if self.noised else 1
 
     def reader(self, settings: "Settings") -> str:
         in_the_clear = self.route in ENCRYPTED and not settings.encrypt
@@ -70,7 +79,16 @@ def declare(release: Release) -> Release:
 def catalogue(settings: "Settings | None" = None) -> dict[str, Release]:
     """Return by name the releases that a run with these settings may send, or else all."""
     _import_extensions()
-    return {name: each for name, each in _DECLARED.items() if not settings or each.used(settings)}
+    if settings is None:
+        return dict(_DECLARED)
+    used = (each for each in _DECLARED.values() if each.used(settings))
+    return {each.name: each for each in used if not settings.epsilon or each.has_private_form}
+
+
+def left_out(settings: "Settings") -> list[str]:
+    """Return the releases that `epsilon` keeps at the sites."""
+    sent = catalogue(settings)
+    return [name for name, each in catalogue().items() if each.used(settings) and name not in sent]
 
 
 @cache
@@ -95,6 +113,15 @@ def for_nodes(settings: "Settings") -> bool:
     return federated(settings) and settings.task == "nodes"
 
 
+def private(settings: "Settings") -> bool:
+    return for_nodes(settings) and bool(settings.epsilon)
+
+
+def agreeing(settings: "Settings") -> bool:
+    """Whether sites have anything to add up, and so need one key and one schema."""
+    return private(settings) if settings.epsilon else federated(settings)
+
+
 def blended(settings: "Settings") -> bool:
     return for_nodes(settings) and settings.is_blended
 
@@ -108,25 +135,30 @@ HELLO = declare(Release(
     "hello", Route.CLEAR,
     "The site's name and signed public key, whether it allows `scores`, and its numbers of "
     "graphs, nodes, edges and training examples. Other sites get the name, the key, and the "
-    "numbers summed over all sites.", always))
-STEP = declare(Release("step", Route.CLEAR, "Which step of the job the site has reached.", always))
+    "numbers summed over all sites.", always, structural=True))
+STEP = declare(Release(
+    "step", Route.CLEAR, "Which step of the job the site has reached.", always, structural=True))
 METRICS = declare(Release(
     "metrics", Route.CLEAR,
     "The site's loss and test figures, by class number too, and how many examples each is over. "
-    "A figure over fewer than 10 is withheld.", always))
+    "A figure over fewer than 10 is withheld. Under `epsilon`, only benchmarks send any.", always,
+    structural=True))
 COUNTS = declare(Release(
     "counts", Route.CLEAR, "How many graphs were flagged, or edges not confirmed.", always))
 FAILURE = declare(Release(
-    "failure", Route.CLEAR, "The kind of an error, never a value of the site's own data.", always))
+    "failure", Route.CLEAR, "The kind of an error, never a value of the site's own data.", always,
+    structural=True))
 
 RUN_KEY = declare(Release(
-    "run key", Route.NOTE, "The key that one site makes for all, wrapped for each.", federated))
+    "run key", Route.NOTE, "The key that one site makes for all, wrapped for each.", agreeing,
+    structural=True))
 OUTLINE = declare(Release(
     "outline", Route.NOTE,
     "The names and kinds of columns, the names of classes, and the number of categories to a "
-    "power of two. Category values are hashed, never listed.", federated))
+    "power of two. Category values are hashed, never listed.", agreeing, structural=True))
 SCHEMA = declare(Release(
-    "schema id", Route.CLEAR, "A keyed fingerprint of the agreed columns.", federated))
+    "schema id", Route.CLEAR, "A keyed fingerprint of the agreed columns.", agreeing,
+    structural=True))
 MAGNITUDES = declare(Release(
     "magnitudes", Route.SCALE, "Each numeric column's typical size.", federated, limit=2.0**24))
 MOMENTS = declare(Release(
@@ -193,4 +225,12 @@ VALIDATION_GAIN = declare(Release(
     "validation gain", Route.SUM,
     "How many more validation nodes a round's network gets right than the best so far.",
     for_nodes, limit=2.0**31))
+
+GRADIENT_STEPS = 15
+NOISY_HISTOGRAMS = declare(Release(
+    "noisy histograms", Route.SUM, "Each numeric column's histogram, and the classes' sizes.",
+    private, limit=2.0**28, step=2.0**-16, noised=True, sensitivity=2**0.5, budget=0.1))
+NOISY_GRADIENT = declare(Release(
+    "noisy gradient", Route.SUM, "The clipped gradients of a logistic regression on a node's row.",
+    private, limit=2.0**22, step=2.0**-16, noised=True, sensitivity=2, budget=0.9 / GRADIENT_STEPS))
 # fmt: on

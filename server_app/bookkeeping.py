@@ -101,6 +101,7 @@ class Bookkeeper:
         closed = {site: member for site, member in state.members.items() if member.closed}
         by_site = {site: combine([member.metrics]) for site, member in closed.items()}
         rounds = {member.delivered_round or self.last_round for member in closed.values()}
+        noised = any(catalogue()[name].sensitivity for name in state.released)
         without_model = state.working if status == "completed" else []
         return {
             "format": SUMMARY_VERSION,
@@ -115,6 +116,7 @@ class Bookkeeper:
             "neighbor_bytes": state.neighbor_bytes,
             "neighbor_seconds": state.traffic.get(NEIGHBOR_SUMS, Traffic()).seconds,
             "phases": phases,
+            "epsilon": settings.epsilon and settings.epsilon * noised,
             "releases": {
                 name: {"to": each.reader(settings), "shows": each.shows, "times": times}
                 for name, each in catalogue(settings).items()

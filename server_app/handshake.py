@@ -68,7 +68,11 @@ class Handshake:
     def _settle_neighbors(self) -> None:
         settings = self.settings
         refusing = [site for site, hello in self.hellos.items() if not hello.allows_scores]
-        if refusing and (modest := settings.without_unasked_scores()) != settings:
+        if (
+            refusing
+            and not settings.epsilon
+            and (modest := settings.without_unasked_scores()) != settings
+        ):
             settings = modest
             log.info(
                 "Edges    between sites are not used. With `allow: [scores]` in site.yaml at %s, "
@@ -112,7 +116,7 @@ class Handshake:
             list(self.roster.receive())
         if len(self.hellos) > MAX_SITES:
             raise RunError(f"There are {len(self.hellos)} sites, and a sum holds {MAX_SITES}.")
-        if not any(hello.counts.get("train") for hello in self.hellos.values()):
+        if all(hello.counts.get("train") == 0 for hello in self.hellos.values()):
             raise RunError("No site has anything to train on. Run `trellis check` on the folders.")
 
     def _missing(self, wait: Wait) -> list[str]:

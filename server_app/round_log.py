@@ -5,6 +5,7 @@ from typing import Any
 
 from fedcore.consent import consents_needed
 from fedcore.log import log
+from fedcore.releases import agreeing, left_out
 from fedcore.settings import Settings
 from fedcore.version import RELEASE
 from server_app.state import RunState
@@ -30,11 +31,18 @@ def log_header(settings: Settings, state: RunState) -> None:
     chosen = settings.task, settings.strategy, option, settings.rounds, settings.seed
     log.info("Task     %s, strategy=%s, %s, %d rounds, seed %d", *chosen)
     log.info("Sites    %s", list_names(state.members))
-    log.info("Data     %s", f"{totals[held]:,} {held}, of which {totals['train']:,} train")
+    if totals:
+        log.info("Data     %s", f"{totals[held]:,} {held}, of which {totals['train']:,} train")
     sums = "CKKS-encrypted sums" if settings.encrypt else "sums in the clear"
     beyond = ", ".join(consents_needed(settings))
     privacy = f"{sums}; also discloses: {beyond}" if beyond else sums
-    log.info("Privacy  %s", "nothing is shared" if settings.strategy == "alone" else privacy)
+    log.info("Privacy  %s", privacy if agreeing(settings) else "nothing is shared")
+    if settings.epsilon:
+        log.info("Epsilon  %g, at delta %g", settings.epsilon, settings.delta)
+        log.info(
+            "         Without a private form, and so left out: %s", ", ".join(left_out(settings))
+        )
+        log.info("         Each site has its own figures, in metrics.json")
 
 
 def log_outcome(summary: Mapping[str, Any]) -> None:

@@ -83,9 +83,7 @@ def run(
 
     chosen, folder = _prepare(keys, named)
     with showing(lambda: describe_step(folder)):
-        if folder.is_complete():
-            log.info("The run in %s is complete, and every site has its model.", folder.path)
-        elif federation:
+        if federation:
             from trellis.federation.submit import run_federation
 
             run_federation(chosen, Path(federation))
@@ -127,6 +125,9 @@ def _simulate(settings: Settings, named: Mapping[str, Any], engine: str) -> None
             f"This run is for the sites {', '.join(settings.site_names)}. Give their data, or "
             "their federation's kit."
         )
+    if RunFolder(Path(str(settings.out))).is_complete():
+        log.info("The run in %s is complete, and every site has its model.", settings.out)
+        return
     sources = _read_all(settings, named)
     if settings.resume:
         _refuse_changed_data(settings, sources)

@@ -1,6 +1,6 @@
 """Read a site's folder, in any of its forms, and check it once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fedcore.consent import Policy
@@ -30,7 +30,8 @@ class SiteFolder:
 @showing("Reading")
 def read_folder(path: Path | str, task: str | None = None) -> SiteFolder:
     """Read a folder to train on. A `DataError` lists every problem."""
-    return build(Folder(Path(path)).open(task))
+    site = build(Folder(Path(path)).open(task))
+    return replace(site, policy=replace(site.policy, ledger=Path(path) / site.policy.ledger))
 
 
 @showing("Reading")
@@ -55,5 +56,6 @@ def build(source: OpenFolder) -> SiteFolder:
         data = build_graph_set(source)
     site = source.site
     positive = data.positive if isinstance(data, GraphPart) else None
-    policy, notices = Policy(frozenset(site.allow), site.peers), source.findings.notices
+    policy = Policy(frozenset(site.allow), site.peers, site.epsilon, Path(site.ledger))
+    notices = source.findings.notices
     return SiteFolder(source.name, data, policy, site.device, notices, positive, site.network)

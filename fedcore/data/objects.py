@@ -6,6 +6,7 @@ from typing import Any
 import networkx as nx
 import pandas as pd
 
+from fedcore.consent import Policy
 from fedcore.data.cells import Table
 from fedcore.data.folder import SiteFolder, build
 from fedcore.data.graphml import graph_tables
@@ -43,7 +44,7 @@ def read_objects(name: str, objects: Any, task: str, model: Schema | None = None
     findings = Findings(f"The PyG data of {name}")
     objects = objects if found == task else [objects]
     data = pyg.from_pyg(objects, to_train=model is None, model=model, findings=findings)
-    return SiteFolder(name, data, frozenset(), None, findings.notices)
+    return SiteFolder(name, data, Policy(), None, findings.notices)
 
 
 def _is_tabular(objects: Any) -> bool:

@@ -66,6 +66,8 @@ class SiteFile(BaseModel):
     network: str | None = None
     decimal: Literal[".", ","] | None = None
     allow: Consents = []
+    epsilon: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    ledger: str = ".privacy-ledger"
     peers: dict[str, Annotated[str, Field(pattern=r"^SHA256:[A-Za-z0-9+/]{43}$")]] = {}
     device: str | None = Field(default=None, pattern=DEVICE_PATTERN)
 

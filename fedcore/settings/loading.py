@@ -106,7 +106,9 @@ def _nest(flat: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in flat.items():
         section, _, name = key.rpartition(".")
         target = nested.setdefault(section, {}) if section else nested
-        target[name] = _as_number(value) if fields[key].annotation is float else value
+        target[name] = (
+            _as_number(value) if fields[key].annotation in (float, float | None) else value
+        )
     return nested
 
 

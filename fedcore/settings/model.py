@@ -71,6 +71,10 @@ class Settings(Section):
         default_factory=lambda keys: "none" if keys.get("strategy") == "alone" else "scores"
     )
     """What is summed over edges between sites. Unset, it is `none` unless all allow `scores`."""
+    epsilon: float | None = Field(None, ge=0.01, le=100)
+    """Differential privacy for the whole run. What has no noised form then stays at the sites."""
+    delta: float = Field(1e-6, gt=0, lt=0.1)
+    """The chance that the bound of `epsilon` fails."""
     quorum: float = Field(0.5, gt=0, le=1)
     """The share of sites that a round needs."""
     deadline: float = Field(600, gt=0)
@@ -107,6 +111,12 @@ class Settings(Section):
         """Return the settings for sites of which some do not allow score sums."""
         unasked = self.task == "nodes" and "neighbors" not in self.model_fields_set
         return self.model_copy(update={"neighbors": "none"}) if unasked else self
+
+    def at_home(self) -> Self:
+        """Return the settings of the part of a private run that each site does alone."""
+        return self.model_copy(
+            update={"strategy": "alone", "neighbors": "none", "profile": "local"}
+        )
 
     @property
     def is_blended(self) -> bool:
