@@ -5,6 +5,7 @@ Usage: python benchmarks/reading.py [EDGES ...]
 
 import multiprocessing
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,13 +20,15 @@ import pyarrow.csv
 
 from fedcore.data.folder import read_folder
 
-SIZES = (1_000_000, 5_000_000, 10_000_000)
+SIZES = (1_000_000, 10_000_000)
+FORMS = ("transactions", "edges of one graph", "edges of many graphs")
 EDGES_PER_NODE = 5
 NODES_PER_GRAPH = 40
+READINGS = 3
 STARTS = 5
 
 
-def write_folder(folder: Path, task: str, edges: int) -> None:
+def write_folder(folder: Path, form: str, edges: int) -> None:
     """Write random edges with text ids, and three features a node, in shuffled rows."""
     rng = np.random.default_rng(100)
     count = edges // EDGES_PER_NODE
@@ -36,7 +39,7 @@ def write_folder(folder: Path, task: str, edges: int) -> None:
         "rate": rng.random(count).round(4),
         "kind": named("kind", rng.integers(20, size=count)),
     }
-    if task == "anomaly":
+    if form == "edges of many graphs":
         target = source - source % NODES_PER_GRAPH + rng.integers(NODES_PER_GRAPH, size=edges)
         nodes["graph"] = named("g", node // NODES_PER_GRAPH)
         extra = {"graph": named("g", source // NODES_PER_GRAPH)}
@@ -44,10 +47,16 @@ def write_folder(folder: Path, task: str, edges: int) -> None:
         target = rng.integers(2 * count, size=edges)  # half lie at other sites
         nodes["label"] = named("class", rng.integers(4, size=count))
         extra = {}
+    if form == "transactions":
+        seconds = 1_767_225_600 + rng.integers(365 * 86_400, size=edges)
+        extra = {
+            "amount": rng.lognormal(4, size=edges).round(2),
+            "time": pa.array(seconds, pa.timestamp("s")),
+        }
     links = {"source": named("n", source), "target": named("n", target)} | extra
     folder.mkdir()
     pa.csv.write_csv(pa.table(nodes), folder / "nodes.csv")
-    pa.csv.write_csv(pa.table(links), folder / "edges.csv")
+    pa.csv.write_csv(pa.table(links), folder / f"{form.split()[0]}.csv")
 
 
 def named(prefix: str, numbers: np.ndarray) -> pa.Array:
@@ -78,17 +87,26 @@ def main() -> None:
     # A new process for each step, so that peak memory is that of one reading.
     pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
     with pool, tempfile.TemporaryDirectory() as scratch:
-        print("| Task | Edges | CSV, MB | Seconds | CPU seconds | Peak memory, GB |")
-        print("|---|--:|--:|--:|--:|--:|")
-        for task in ("anomaly", "nodes"):
+        print(
+            "| Form | Rows | CSV, MB | Seconds | CPU seconds | Times the first | Peak memory, GB |"
+        )
+        print("|---|--:|--:|--:|--:|--:|--:|")
+        for form in FORMS:
+            seconds = []
             for edges in sizes:
-                folder = Path(scratch, f"{task}-{edges}")
-                pool.submit(write_folder, folder, task, edges).result()
+                folder = Path(scratch, "site")
+                pool.submit(write_folder, folder, form, edges).result()
                 size = sum(file.stat().st_size for file in folder.iterdir()) / 1e6
-                wall, cpu, peak = pool.submit(time_reading, folder).result()
-                print(f"| {task} | {edges:,} | {size:.0f} | {wall:.1f} | {cpu:.1f} | {peak:.1f} |")
+                readings = [pool.submit(time_reading, folder).result() for _ in range(READINGS)]
+                wall, cpu, peak = np.median(readings, axis=0)
+                seconds.append(wall)
+                print(
+                    f"| {form} | {edges:,} | {size:.0f} | {wall:.1f} | {cpu:.1f} "
+                    f"| {wall / seconds[0]:.1f} | {peak:.1f} |"
+                )
+                shutil.rmtree(folder)
         small = Path(scratch, "small")
-        write_folder(small, "anomaly", 1000)
+        write_folder(small, FORMS[-1], 1000)
         print(f"\n| Command | Seconds, median of {STARTS} |\n|---|--:|")
         print(f"| `trellis --help` | {time_command('--help'):.2f} |")
         print(f"| `trellis check`, 1,000 edges | {time_command('check', str(small)):.2f} |")

@@ -9,6 +9,7 @@ import msgpack
 import numpy as np
 import safetensors.numpy
 
+from fedcore.data.ownership import Part, require_a_shared_edge, require_one_owner
 from fedcore.errors import TrellisError
 from fedcore.learner import Group
 from fedcore.messages import Failure, Reply, Request, Step, Term, Total
@@ -155,6 +156,9 @@ class Exchange:
             )
             for site in sites
         }
+        parts = {site: Part(far=claim.gives, own=claim.wants) for site, claim in claims.items()}
+        require_one_owner(parts)
+        require_a_shared_edge(parts)
         plans = [plan_routes(claims)]
         if any(release.route == Route.RELAY for release in self.releases.values()):
             plans.append(plan_relays(claims))

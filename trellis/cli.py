@@ -1,5 +1,6 @@
 """The `trellis` command. Each subcommand imports its own needs, so that all start quickly."""
 
+import os
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -205,6 +206,9 @@ def runs(
 
 
 def main() -> None:
+    if sys.getfilesystemencoding() == "ascii":  # as under LC_ALL=C: no other name could be opened
+        python = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
+        os.execve(sys.executable, python, os.environ | {"PYTHONUTF8": "1"})
     log_to_console()
     try:
         app()

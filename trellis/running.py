@@ -11,6 +11,8 @@ from typing import Any, Literal
 from client_app.checkpoints import Checkpoints
 from client_app.source import SIMULATED, Source, read_source, results_folder
 from fedcore.data.benchmarks import count_sites
+from fedcore.data.forms import GraphPart
+from fedcore.data.ownership import Part, require_a_shared_edge, require_one_owner
 from fedcore.data.site_names import name_problem
 from fedcore.errors import DataError, PolicyError, RunError, SettingsError
 from fedcore.log import log, log_to_console
@@ -173,7 +175,22 @@ def _read_all(settings: Settings, named: Mapping[str, Any]) -> list[Source]:
     for name, uses in Counter(source.name for source in sources).items():
         if uses > 1:
             raise SettingsError(f"{uses} sites are called {name}. Rename their folders.")
+    _require_one_graph(sources, settings)
     return sources
+
+
+def _require_one_graph(sources: list[Source], settings: Settings) -> None:
+    """The coordinator checks the nodes on edges between sites. Here all nodes are at hand."""
+    from pandas.util import hash_array
+
+    parts = {
+        source.name: Part(hash_array(data.far_names), hash_array(data.node_names))
+        for source in sources
+        if isinstance(data := source.data, GraphPart)
+    }
+    require_one_owner(parts)
+    if settings.neighbors != "none":
+        require_a_shared_edge(parts)
 
 
 def _read(name: str | None, data: Any, settings: Settings) -> Source:

@@ -11,10 +11,12 @@ from client_app.anomaly import model as anomaly
 from client_app.nodes import model as nodes
 from fedcore import storage
 from fedcore.data.folder import read_for_scoring
+from fedcore.data.forms import GraphPart
 from fedcore.data.objects import read_objects
+from fedcore.data.problems import counted, listed
 from fedcore.data.writing import write_table
 from fedcore.device import choose_device
-from fedcore.errors import SettingsError
+from fedcore.errors import DataError, SettingsError
 from fedcore.log import log, log_to_console
 from fedcore.progress import showing
 
@@ -41,7 +43,20 @@ class Model:
             log.info("%s", notice)
         schema.require_values(site.data)
         data = site.data
+        if isinstance(data, GraphPart) and isinstance(self._model, nodes.NodesModel):
+            _require_known_neighbors(self._model, data)
         return self._model.score(data, warn=log.warning)
+
+
+def _require_known_neighbors(model: nodes.NodesModel, data: GraphPart) -> None:
+    """An edge to a node of the run that is not listed would count as one to another site."""
+    absent = sorted(set(data.far_names).intersection(model.sums.node_ids))
+    if absent and not model.sums.is_for_another_graph(data):
+        raise DataError(
+            f"Edges lead to {counted(len(absent), 'node')} that this site had in the run and does "
+            f"not list now: {listed(absent, 3)}. Add the new nodes and edges to the folder of the "
+            "run, and score all of it."
+        )
 
 
 def load_model(model_dir: str | PathLike[str], device: str = "auto") -> Model:
