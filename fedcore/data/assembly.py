@@ -6,7 +6,6 @@ import numpy as np
 
 from fedcore.arrays import BoolArray, IntArray, TextArray
 from fedcore.data.forms import Label, Split
-from fedcore.data.partition import simple_adjacency
 from fedcore.data.problems import Findings, counted
 
 HELD_OUT = 0.2
@@ -14,15 +13,34 @@ HELD_OUT = 0.2
 
 def simple_edges(ends: IntArray, nodes: int, file: str, findings: Findings) -> IntArray:
     """Return the simple undirected graph of `ends` [2, listed], and say what that changed."""
-    adjacency = simple_adjacency(ends, nodes)
-    adjacency.sort_indices()
-    if loops := int(np.count_nonzero(ends[0] == ends[1])):
+    # An edge is one number, and the work is in place: on millions, fresh memory is the main cost.
+    bits = nodes.bit_length()
+    pairs = ends.min(axis=0).astype(np.int64, copy=False)
+    pairs <<= bits
+    pairs |= ends.max(axis=0)
+    is_loop = ends[0] == ends[1]
+    pairs[is_loop] = -1
+    pairs.sort()
+    kept = pairs >= 0
+    kept[1:] &= pairs[1:] != pairs[:-1]
+    count, loops = int(np.count_nonzero(kept)), int(np.count_nonzero(is_loop))
+    if loops:
         findings.notice(f"{file}: ignored {counted(loops, 'self loop')}.")
-    if repeats := ends.shape[1] - loops - adjacency.nnz // 2:
+    if repeats := ends.shape[1] - loops - count:
         findings.notice(
             f"{file}: merged {counted(repeats, 'row')} that repeat an edge, in either direction."
         )
-    return np.stack(adjacency.tocoo().coords, dtype=np.int64)
+    edge_index = np.empty((2, 2 * count), np.int64)
+    source, target = edge_index
+    there, back = source[:count], source[count:]
+    there[:] = pairs[kept]
+    np.bitwise_and(there, (1 << bits) - 1, out=back)
+    back <<= bits
+    back |= np.right_shift(there, bits, out=target[:count])
+    source.sort()
+    np.bitwise_and(source, (1 << bits) - 1, out=target)
+    source >>= bits
+    return edge_index
 
 
 def default_node_split(ids: TextArray, classes: IntArray, findings: Findings) -> IntArray:
@@ -59,9 +77,10 @@ def _hold_out(ids: TextArray, classes: IntArray) -> BoolArray:
     A hash also rounds that share up or down, so that a class which is rare at every site is
     still held out at some. Where no class is common, a class's only member stays.
     """
-    digests = b"".join(hashlib.blake2b(name.encode(), digest_size=8).digest() for name in ids)
-    hashes = np.frombuffer(digests, dtype="<u8")
-    order = np.lexsort((hashes, classes))
+    digests = (hashlib.blake2b(name.encode(), digest_size=8).digest() for name in ids)
+    hashes = np.fromiter(digests, "S8", len(ids)).view("<u8")
+    order = np.argsort(hashes)
+    order = order[np.argsort(classes[order], kind="stable")]
     start = np.searchsorted(classes[order], classes[order])
     size = np.searchsorted(classes[order], classes[order], side="right") - start
     held = np.empty(len(ids), dtype=bool)

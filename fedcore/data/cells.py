@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from fedcore.arrays import BoolArray, IntArray, TextArray
 from fedcore.data.forms import Categories
+from fedcore.data.lookup import encode, positions
 from fedcore.data.problems import Findings, shown
 
 MOST_EXAMPLES = 3
@@ -54,7 +55,7 @@ class Cells:
 
     def positions_in(self, ids: pa.Array) -> IntArray:
         """Return each cell's index in `ids`, or -1."""
-        return pc.index_in(self.text, ids).fill_null(-1).to_numpy().astype(np.int64)
+        return positions(self.text, ids)
 
     def keep(self, kept: BoolArray) -> Self:
         """Return only some of the cells."""
@@ -167,13 +168,12 @@ def number_ids(*columns: Cells) -> tuple[pa.Array, IntArray]:
     Shorter ids come first, so that whole numbers sort as numbers.
     """
     chunks = [chunk for column in columns for chunk in column.text.chunks]
-    coded = pc.dictionary_encode(pa.chunked_array(chunks, pa.string())).combine_chunks()
-    ids = coded.dictionary
+    ids, codes = encode(pa.chunked_array(chunks, pa.string()))
     keys = pa.table({"length": pc.binary_length(ids), "id": ids})
     order = pc.sort_indices(keys, [("length", "ascending"), ("id", "ascending")]).to_numpy()
     rank = np.empty(len(ids), np.int64)
     rank[order] = np.arange(len(ids))
-    return ids.take(order), rank[coded.indices.to_numpy()]
+    return ids.take(order), rank[codes]
 
 
 def as_objects(text: pa.Array) -> TextArray:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from fedcore.arrays import BoolArray, FloatArray, IntArray
 from fedcore.data.advice import likely_header
@@ -58,6 +59,7 @@ def settle_edges(
     in_order: bool = False,
 ) -> tuple[IntArray, Edges | None]:
     """Return the simple undirected graph of `ends`, and `edges` in their canonical order."""
+    pa.default_memory_pool().release_unused()  # NumPy cannot use what Arrow keeps
     if edges is None:
         return simple_edges(ends, nodes, file, findings), None
     if edges.directed:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from fedcore.arrays import BoolArray, IntArray
 from fedcore.data.cells import Cells, Table, number_ids
+from fedcore.data.lookup import encode
 from fedcore.data.problems import counted, listed, shown
 from fedcore.data.roles import ENDS
 from fedcore.data.source import OpenFolder
@@ -64,7 +65,7 @@ def complete_nodes(source: OpenFolder) -> None:
         empty = pa.table({"node": pa.array([], pa.string())})
         nodes = Table(edges.file, empty, np.arange(0), {"node": "node"})
     chunks = [chunk for cells in mentions for chunk in cells.text.chunks]
-    ids = pc.unique(pa.chunked_array(chunks, pa.string()))
+    ids, _ = encode(pa.chunked_array(chunks, pa.string()))
     if labels is not None:
         _refuse_lookalikes(source, [labels["node"]], _absent(labels["node"].text, ids), ids)
         ids = pc.unique(pa.chunked_array([ids, *labels["node"].text.chunks]))
@@ -113,7 +114,9 @@ def locate_own_ends(source: OpenFolder, end: str, ids: pa.Array) -> IntArray:
 def locate_ends(source: OpenFolder, ids: pa.Array) -> tuple[IntArray, BoolArray, pa.Array]:
     """Return the ends of the edges that touch the site, which those are, and the far names."""
     edges, findings = source.edges, source.findings
-    ends = np.stack([locate_own_ends(source, end, ids) for end in ENDS])
+    ends = np.empty((len(ENDS), len(edges)), np.int64)
+    for end, found in zip(ENDS, ends, strict=True):
+        found[:] = locate_own_ends(source, end, ids)
     touches = (ends[0] >= 0) | (ends[1] >= 0)
     if touches.any():
         what = "ignored, as neither end of the edge is one of this site's nodes"

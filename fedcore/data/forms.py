@@ -84,18 +84,26 @@ class Edges:
     def take(self, rows: IntArray) -> "Edges":
         """Return some rows, in the given order."""
         time = None if self.time is None else self.time[rows]
-        return Edges(self.index[:, rows], self.directed, time, self.features.take(rows))
+        return Edges(self.index.take(rows, axis=1), self.directed, time, self.features.take(rows))
 
     def sorted(self) -> "Edges":
         """Return the rows in an order that does not depend on the one that they came in."""
-        pairs = self.index[0] * (self.index.max(initial=0) + 1) + self.index[1]
-        order = np.argsort(pairs)
-        pairs = pairs[order]
-        # Only rows that repeat a pair need the slow sort by every column.
-        same = pairs[1:] == pairs[:-1]
+        # Sorting numbers is far faster than ranking them, so each carries its row in its last bits.
+        rows, node_bits = self.index.shape[1], int(self.index.max(initial=0)).bit_length()
+        packed = self.index[0].astype(np.int64)
+        packed <<= node_bits
+        packed |= self.index[1]
+        packed >>= max(2 * node_bits + rows.bit_length() - 63, 0)
+        packed <<= rows.bit_length()
+        packed |= (order := np.arange(rows))
+        packed.sort()
+        np.bitwise_and(packed, (1 << rows.bit_length()) - 1, out=order)
+        packed -= order
+        # Only rows that still tie need the slow sort by every column.
+        same = packed[1:] == packed[:-1]
         tied = np.flatnonzero(np.r_[same, False] | np.r_[False, same])
-        keys = [key[order[tied]] for key in self._values()]
-        order[tied] = order[tied][np.lexsort([*keys, pairs[tied]])]
+        keys = [key[order[tied]] for key in (*self._values(), *self.index[::-1])]
+        order[tied] = order[tied][np.lexsort(keys)]
         return self.take(order)
 
     def reversed(self) -> "Edges":

@@ -49,8 +49,8 @@ def plain_numbers(cells: Cells, decimal: str | None, separator: str | None) -> F
             text[:_PROBED].cast(kind)  # a cast that fails still goes through every cell
             values = text.cast(kind)
             if kind in _TIMES:
-                microseconds = values.cast(pa.int64()).fill_null(0).to_numpy() // 1000
-                return np.where(blank, np.nan, microseconds / 1e6)
+                microseconds = pc.divide(values.cast(pa.int64()), 1000)
+                values = pc.divide(microseconds.cast(pa.float64(), safe=False), 1e6)
             return None if np.isinf(numbers := values.to_numpy()).any() else numbers
     return None
 

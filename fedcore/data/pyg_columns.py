@@ -158,7 +158,7 @@ def _joined(
     """Yield each attribute over all types. A matrix means something else for each type."""
     parts: dict[str, dict[int, NDArray[Any]]] = {}
     for at, (kind, store) in enumerate(zip(kinds, stores, strict=True)):
-        for key in sorted(store.keys() - {"edge_index", "n_id", "num_nodes"}):
+        for key in sorted(set(store.keys()) - {"edge_index", "n_id", "num_nodes"}):
             values = as_array(store[key])
             if not values.ndim or len(values) != counts[at]:
                 findings.notice(f"Ignored {key!r} of {kind!r}, which lacks a value for each row.")

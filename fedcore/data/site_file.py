@@ -134,7 +134,9 @@ def read_site_file(path: Path | None, findings: Findings) -> SiteFile:
 def site_from_keys(keys: Mapping[Any, Any], findings: Findings, origin: str = "") -> SiteFile:
     """Check the keys of site.yaml, and raise their problems."""
     try:
-        given = {key: _as_text(value) for key, value in keys.items() if value not in ("", None)}
+        given = {
+            key: _as_text(value) for key, value in keys.items() if value is not None and str(value)
+        }
         return SiteFile.model_validate(given)
     except ValidationError as error:
         for details in error.errors():

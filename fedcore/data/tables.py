@@ -110,7 +110,7 @@ def read_table(path: Path, header: Header, findings: Findings, *, comments: bool
         columns, rows = read(path, header, ragged, remarks)
     finally:
         _refuse_ragged_rows(path, ragged, len(header.names), findings)
-    named = zip(header.names, columns, strict=True)
+    named = ((name, columns.pop(0)) for name in header.names)  # each is freed once it is trimmed
     table = trimmed(path.name, named, rows, separator=header.separator, directed=header.directed)
     if remarks:
         findings.notice(
@@ -222,6 +222,12 @@ def _refuse_ragged_rows(path: Path, rows: list[_Ragged], width: int, findings: F
         )
 
 
+def _may_hold(text: pa.ChunkedArray, letters: bytes) -> bool:
+    """Search the bytes of whole chunks, which is far faster than searching each cell."""
+    contents = (chunk.buffers()[2].to_pybytes() for chunk in text.chunks if len(chunk))
+    return any(letter in content for content in contents for letter in letters)
+
+
 def _refuse_rows_that_are_not_data(table: Table, width: int, findings: Findings) -> None:
     columns = [table.column(name) for name in table.text.column_names]
     first, second = columns[:2]
@@ -233,6 +239,6 @@ def _refuse_rows_that_are_not_data(table: Table, width: int, findings: Findings)
     # A quote that is never closed swallows the rows below it.
     whole_row = rf"(?s).*[\r\n](?:[^\r\n]*?[{table.separator}]){{{min(width - 1, 50)}}}.*"
     for column in columns:
-        if pc.any(pc.match_substring(column.text, table.separator)).as_py():
+        if _may_hold(column.text, b"\r\n"):
             remedy = "Close or delete the quote that opens it."
             column.refuse(column.match(whole_row), "a cell holds whole rows", remedy, findings)

@@ -56,21 +56,34 @@ def contents():
         else:
             names = [*data.node_names, *data.far_names]
             labels = spelled(data.labels)
-        numeric = {
-            name: [None if np.isnan(value) else value for value in values.tolist()]
-            for name, values in features.numeric.items()
-        }
         sparse = features.sparse.matrix.todok().items() if features.sparse else []
-        return {
+        found = {
             "nodes": names[: features.nodes],
             "edges": [(names[source], names[target]) for source, target in data.edge_index.T],
-            "features": numeric | {n: spelled(c) for n, c in features.categorical.items()},
+            "features": columns(features),
             "sparse": {(names[i], features.sparse.names[j]): value for (i, j), value in sparse},
             "labels": labels,
             "split": data.split.tolist(),
         }
+        if edges := data.edges:
+            found["rows"] = {
+                "ends": [(names[source], names[target]) for source, target in edges.index.T],
+                "directed": edges.directed,
+                **({} if edges.time is None else {"time": numbers(edges.time)}),
+                **columns(edges.features),
+            }
+        return found
 
     return contents
+
+
+def columns(features):
+    numeric = {name: numbers(values) for name, values in features.numeric.items()}
+    return numeric | {name: spelled(column) for name, column in features.categorical.items()}
+
+
+def numbers(values):
+    return [None if np.isnan(value) else value for value in values.tolist()]
 
 
 def spelled(column):

@@ -14,6 +14,7 @@ from fedcore.data.forms import Split
 from fedcore.data.molecules import ATOM_FEATURES
 from fedcore.data.pyg import from_pyg
 from fedcore.errors import DataError
+from trellis.splitting import split
 
 TU = {
     "T_A.txt": "1, 2\n2, 1\n4, 5\n",
@@ -90,6 +91,7 @@ def test_many_pyg_graphs_equal_their_folder(read, contents):
     expected = read(
         nodes="graph,node,x0\n0,0,2\n0,1,3\n0,2,5\n1,0,7\n",
         edges="graph,source,target\n0,0,1\n0,1,2\n",
+        site="directed: true",
         graphs="graph,label\n0,normal\n1,anomaly\n",
     )
     assert contents(from_pyg(graphs)) == contents(expected.data)
@@ -138,3 +140,42 @@ def test_pyg_graphs_that_are_all_tests_can_be_scored_but_not_trained_on():
     assert from_pyg(graphs).counts()["graphs"] == 1
     with pytest.raises(DataError, match="No graph can be trained on"):
         from_pyg(graphs, to_train=True)
+
+
+def test_smi_and_sdf_give_the_molecules_of_the_table(folder, read, contents, tmp_path):
+    chem = pytest.importorskip("rdkit.Chem")
+    rows = [("OC(=O)c1cc[nH]c1", "m 1", "normal"), ("C[N+](=O)[O-]", "m2", "normal")]
+    rows += [("[2H]CCl", "m3", "anomaly")]
+    with chem.SDWriter(str(tmp_path / "file.sdf")) as writer:
+        for smiles, name, label in rows:
+            molecule = chem.MolFromSmiles(smiles)
+            molecule.SetProp("_Name", name)
+            molecule.SetProp("label", label)
+            writer.write(molecule)
+    sdf = {"any.sdf": (tmp_path / "file.sdf").read_text() + "broken\n\n\nx\nM  END\n$$$$\n"}
+    labels = "graph,label\n" + "".join(f"{name},{label}\n" for _, name, label in rows)
+    smi = {"any.smi": "".join(f"{smiles} {name}\n" for smiles, name, _ in rows), "labels": labels}
+    named = {"any.smi": "SMILES\tName\tlabel\n" + "\n".join(map("\t".join, rows))}
+    table = read(molecules="smiles,graph,label\n" + "\n".join(map(",".join, rows))).data
+    (dealt,) = split(folder(sdf), 1, tmp_path / "sites")
+    for data in (read(sdf).data, read(smi).data, read(named).data, read_folder(dealt).data):
+        assert contents(data) == contents(table)
+        assert (data.features.indicators != table.features.indicators).nnz == 0
+
+
+def test_a_blank_smiles_is_listed_and_left_out(read):
+    pytest.importorskip("rdkit")
+    found = read(molecules="graph,smiles\na,CC\nb,\n")
+    assert list(found.data.graph_ids) == ["a"]
+    assert "left out, as it is blank or RDKit cannot parse it: '' (row 3)" in found.notices[0]
+
+
+def test_hydrogens_that_rdkit_keeps_take_no_other_atoms_number(read):
+    pytest.importorskip("rdkit")
+    data = read(molecules="smiles\n[2H]C([H])([2H])Cl\n").data
+    assert list(data.node_ids) == ["H1", "C1", "H2", "Cl2"]
+
+
+def test_tu_edge_labels_are_a_column(read, contents):
+    found = contents(read(TU | {"T_edge_labels.txt": "2\n2\n0\n"}).data)["rows"]
+    assert (found["directed"], found["edge_kind_1"]) == (False, ["2", "0"])
