@@ -97,8 +97,10 @@ def _period(source: OpenFolder, time: FloatArray) -> str:
         return "blank throughout"
     cells = source.edges["time"]
     ends = [f"{end:.15g}" for end in (np.nanmin(time), np.nanmax(time))]
-    if re.match(r"\d{4}-\d\d-", pc.max(cells.keep(~cells.among(MISSING)).text).as_py()):
+    if re.match(r"\d{4}[-/]\d\d[-/]", pc.max(cells.keep(~cells.among(MISSING)).text).as_py()):
         ends = [f"{np.datetime64(int(float(end)), 's')} UTC" for end in ends]
+    else:
+        ends[1] += " in a unit that all sites must share"
     blanks = np.isnan(time).sum()
     return " to ".join(ends) + (f", {blanks:,} blank" if blanks else "")
 

@@ -28,7 +28,7 @@ def read_edges(
 
     Row `i` has the ends `ends[:, i]`, and lies in graph `graph_of[i]`.
     """
-    table, two_way = (table, None) if source.structure == "events" else _take_gephi_types(table)
+    table, two_way = _take_gephi_types(source, table)
     if source.model is not None and source.model.edges is None:
         if unused := table.other_headers() + [table.roles.get("time")] * ("time" in table):
             source.findings.notice(
@@ -106,14 +106,17 @@ def direction(source: OpenFolder, table: Table) -> tuple[bool, str]:
     return False, "nothing gives them a direction"
 
 
-def _take_gephi_types(table: Table) -> tuple[Table, BoolArray | None]:
+def _take_gephi_types(source: OpenFolder, table: Table) -> tuple[Table, BoolArray | None]:
     """Gephi gives each edge's direction as its `Type`. Return which edges run both ways."""
     header = next((name for name in table.other_headers() if column_key(name) == "type"), None)
-    if header is None or not len(table):
+    if header is None or source.structure == "events" or source.site.type_of("edges", header):
         return table, None
     cells = table.column(header)
-    if not cells.match("directed|undirected|mutual").all():
+    known = cells.match("directed|undirected|mutual")
+    if 2 * known.sum() <= len(known):
         return table, None
+    remedy = f"Correct it, or list the column under `categorical:` in {SITE_FILE}."
+    cells.refuse(~known, "neither Directed nor Undirected", remedy, source.findings)
     two_way = ~cells.match("directed")
     roles = table.roles | {"direction": header}
     table = replace(table, roles=roles, directed=not two_way.all())

@@ -3,13 +3,23 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from fedcore.arrays import FloatArray, IntArray
 from fedcore.data.edge_tables import TIME_REMEDY, read_edges
-from fedcore.data.features import read_numeric
+from fedcore.data.features import mention_lookalikes, read_numeric
 from fedcore.data.forms import Edges
 from fedcore.data.problems import counted
 from fedcore.data.source import OpenFolder
+
+
+def spell_events_one_way(source: OpenFolder) -> None:
+    """A kind of event is a category as well as a node, so it is spelled as categories are."""
+    cells = source.edges["event"]
+    codes, kinds = cells.categories()
+    mention_lookalikes(source, cells, kinds)
+    spelled = pa.chunked_array([pa.array(kinds, pa.string()).take(codes)])
+    source.tables["events"] = source.edges.with_column(cells.header, spelled)
 
 
 def read_steps(

@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 
 from fedcore.arrays import BoolArray, IntArray
 from fedcore.data.cells import Cells, Table, number_ids
-from fedcore.data.lookup import encode
+from fedcore.data.lookup import encode, positions
 from fedcore.data.problems import counted, listed, shown
 from fedcore.data.roles import ENDS
 from fedcore.data.source import OpenFolder
+from fedcore.data.spellings import class_key
 
 # Joins a site's name and an id where ids are unique only within a site.
 UNIT_SEPARATOR = "\x1f"
@@ -49,6 +50,7 @@ def is_here(source: OpenFolder, end: str) -> BoolArray:
 def complete_nodes(source: OpenFolder) -> None:
     """Where the edges say whose each end is, or are all there is, they list the site's nodes."""
     edges, nodes, findings = source.edges, source.tables.get("nodes"), source.findings
+    _refuse_second_spellings_of_sites(source)
     labels, transactions = source.tables.get("labels"), source.structure == "transactions"
     if nodes is not None and not (
         transactions and names_sites(edges) and not nodes.other_headers()
@@ -64,14 +66,15 @@ def complete_nodes(source: OpenFolder) -> None:
     if nodes is None:
         empty = pa.table({"node": pa.array([], pa.string())})
         nodes = Table(edges.file, empty, np.arange(0), {"node": "node"})
-    chunks = [chunk for cells in mentions for chunk in cells.text.chunks]
-    ids, _ = encode(pa.chunked_array(chunks, pa.string()))
+    ids, targets = (encode(cells.text)[0] for cells in mentions)
+    _refuse_lookalikes(source, mentions, targets := _absent(targets, ids), ids)
+    ids = pa.concat_arrays([ids, targets])
     if labels is not None:
-        _refuse_lookalikes(source, [labels["node"]], _absent(labels["node"].text, ids), ids)
-        ids = pc.unique(pa.chunked_array([ids, *labels["node"].text.chunks]))
-    _refuse_lookalikes(
-        source, mentions, ids := _absent(ids, nodes["node"].text), nodes["node"].text
-    )
+        unlinked = _absent(pc.unique(labels["node"].text), ids)
+        _refuse_lookalikes(source, [labels["node"]], unlinked, ids)
+        ids = pa.concat_arrays([ids, unlinked])
+    with_rows = nodes["node"].text.combine_chunks()
+    _refuse_lookalikes(source, mentions, ids := _absent(ids, with_rows), with_rows)
     added = {name: pa.repeat("", len(ids)) for name in nodes.text.column_names}
     text = pa.concat_tables([nodes.text, pa.table(added | {nodes.roles["node"]: ids})])
     rows = np.pad(nodes.rows, (0, len(ids)))
@@ -99,15 +102,6 @@ def locate_own_ends(source: OpenFolder, end: str, ids: pa.Array) -> IntArray:
     here = is_here(source, end)
     remedy = f"Add it to {source.tables['nodes'].file}, or name its site in '{end}_site'."
     edges[end].refuse(here & (found < 0), "no such node at this site", remedy, source.findings)
-    if f"{end}_site" in edges:
-        sites = edges[f"{end}_site"]
-        alike = [
-            site
-            for site in pc.unique(sites.text).to_pylist()
-            if site != source.name and _site_key(site) == _site_key(source.name)
-        ]
-        fault = f"another spelling of this site's name, {shown(source.name)}"
-        sites.refuse(sites.among(alike), fault, "Spell it one way.", source.findings)
     return np.where(here, found, -1)
 
 
@@ -144,8 +138,14 @@ def have_lookalikes(ids: pa.Array) -> bool:
     return bool(rounded) or len(pc.unique(keys)) < len(ids)
 
 
-def _site_key(name: str) -> str:
-    return name.casefold().lstrip("0").removesuffix(".0")
+def _refuse_second_spellings_of_sites(source: OpenFolder) -> None:
+    spellings = {class_key(source.name): source.name}
+    for cells in (_sites(source.edges, end) for end in ENDS):
+        names = sorted(pc.unique(cells.text).to_pylist())
+        second = [name for name in names if spellings.setdefault(class_key(name), name) != name]
+        if second:
+            fault = f"another spelling of the site {shown(spellings[class_key(second[0])])}"
+            cells.refuse(cells.among(second), fault, "Spell each one way.", source.findings)
 
 
 def _sites(edges: Table, end: str) -> Cells:
@@ -153,7 +153,7 @@ def _sites(edges: Table, end: str) -> Cells:
 
 
 def _absent(ids: pa.Array, known: pa.Array) -> pa.Array:
-    return ids.filter(pc.invert(pc.is_in(ids, known)))
+    return ids.filter(positions(pa.chunked_array([ids]), known) < 0)
 
 
 def _names(edges: Table, end: str) -> Cells:
@@ -170,7 +170,6 @@ def _refuse_lookalikes(
     """Refuse the `strangers` in these columns that are among `ids` but for how they are written."""
     if not len(strangers) or not len(ids) or source.site.ids == "exact":
         return
-    strangers, ids = (pa.chunked_array([text]).combine_chunks() for text in (strangers, ids))
     if not pc.any(pc.match_substring_regex(ids, _ROUNDED)).as_py():
         rounded = strangers.filter(pc.match_substring_regex(strangers, _ROUNDED))
         for cells in columns if len(rounded) else []:

@@ -175,7 +175,7 @@ def _read_column(
     elif kind != "categorical":
         return read_numeric(source, table, cells, "Write a plain number.")[chosen]
     codes, values = cells.categories()
-    _mention_lookalikes(source, cells, values)
+    mention_lookalikes(source, cells, values)
     return Categories(codes[chosen], values)
 
 
@@ -186,7 +186,7 @@ def _numbers_if_meant(source: OpenFolder, table: Table, cells: Cells) -> FloatAr
     return values
 
 
-def _mention_lookalikes(source: OpenFolder, cells: Cells, values: TextArray) -> None:
+def mention_lookalikes(source: OpenFolder, cells: Cells, values: TextArray) -> None:
     """CO and Co are two things and Shop and shop are one, which only the owner can tell."""
     spellings = defaultdict(list)
     for value in values:
@@ -230,7 +230,7 @@ def _read_sparse(
     values = _sparse_values(source, table)
     node = locate(table)
     codes, names = table["feature"].categories()
-    _mention_lookalikes(source, table["feature"], names)
+    mention_lookalikes(source, table["feature"], names)
     known = node >= 0
     cells, values, keys = (
         table["feature"].keep(known),

@@ -7,9 +7,9 @@ import pyarrow.compute as pc
 from fedcore.arrays import IntArray
 from fedcore.data.cells import Table, as_objects, first_rows, number_ids
 from fedcore.data.edge_tables import read_edges, settle_edges
-from fedcore.data.events import read_steps
+from fedcore.data.events import read_steps, spell_events_one_way
 from fedcore.data.features import read_features
-from fedcore.data.forms import Categories, Features, GraphSet
+from fedcore.data.forms import Features, GraphSet
 from fedcore.data.labels import read_graph_marks, settle_graph_split
 from fedcore.data.marks import Marks, gather_marks
 from fedcore.data.roles import ENDS
@@ -63,13 +63,12 @@ class _Nodes:
 
 def build_graph_set(source: OpenFolder) -> GraphSet:
     """Check the tables against each other, and raise every problem found."""
-    nodes = _Nodes(source)
-    table, is_log = source.edges, source.structure == "events"
+    if is_log := source.structure == "events":
+        spell_events_one_way(source)
+    nodes, table = _Nodes(source), source.edges
     if is_log:
-        kinds = table["event"].categories()
-        features = Features(
-            len(nodes.ids), {}, {"event": Categories(kinds.codes[nodes.rows], kinds.values)}
-        )
+        kinds = table["event"].take(nodes.rows).categories()
+        features = Features(len(nodes.ids), categorical={"event": kinds})
         (node,) = nodes.locate(table, "event")
         ends, edges = read_steps(source, node, nodes.graph_of[node])
         if source.model is not None and "event" not in source.model.columns:

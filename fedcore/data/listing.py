@@ -39,7 +39,7 @@ class Folder(Inputs):
         self._used: set[Path] = set()
         site_files = [f for f in self._present if f.name.casefold() in (SITE_FILE, "site.yml")]
         self.site = read_site_file(self._only(site_files), self.findings)
-        self._used.update(site_files)
+        self._used.update([*site_files, path / self.site.ledger])
         self._tables = self._find_tables()
         self.findings.raise_problems()
         files: dict[str, Path | Table] = {**self._find_other_form(), **self._tables}

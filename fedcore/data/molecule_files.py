@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import Any
 
@@ -69,8 +69,9 @@ def read_sdf(path: Path, findings: Findings) -> Table:
     chem, base = import_rdkit()
     check_expansion(path)
     records: list[dict[str, str]] = []
-    with open_bytes(path) as file, base.BlockLogs():
-        for molecule in chem.ForwardSDMolSupplier(file, sanitize=False, removeHs=False):
+    with TextIOWrapper(open_bytes(path), "utf-8-sig") as file, base.BlockLogs():
+        content = BytesIO(file.read().encode())  # RDKit knows fewer line endings than Python
+        for molecule in chem.ForwardSDMolSupplier(content, sanitize=False, removeHs=False):
             records.append({} if molecule is None else _record(chem, molecule))
     titles = [record.get("graph", "") for record in records]
     if any(record and not title for record, title in zip(records, titles, strict=True)) or any(
@@ -85,7 +86,7 @@ def read_sdf(path: Path, findings: Findings) -> Table:
         record["graph"] = title or (f"record {number}" if any(titles) else str(number))
     names = dict.fromkeys(["graph", "smiles", *(name for record in records for name in record)])
     columns = [(name, pa.array([r.get(name) for r in records], pa.string())) for name in names]
-    return replace(as_table(path.name, columns), roles={})
+    return as_table(path.name, columns)
 
 
 def _record(chem: Any, molecule: Any) -> dict[str, str]:

@@ -43,10 +43,13 @@ def plain_numbers(cells: Cells, decimal: str | None, separator: str | None) -> F
     """Return the column if every cell is blank, a number beyond doubt or a date: the fast path."""
     blank = cells.blank
     text = pc.if_else(blank, None, cells.text) if blank.any() else cells.text
+    first = text.drop_null()[:_PROBED]
+    if pc.any(pc.match_substring_regex(first, r"^\d{4}/\d\d/\d\d")).as_py():
+        text, first = (pc.replace_substring(each, "/", "-") for each in (text, first))
     may_have_points = decimal == "." or (decimal is None and separator != ";")
     for kind in ([pa.float64()] if may_have_points else []) + _TIMES:
         with suppress(pa.ArrowInvalid):
-            text[:_PROBED].cast(kind)  # a cast that fails still goes through every cell
+            first.cast(kind)  # a cast that fails still goes through every cell
             values = text.cast(kind)
             if kind in _TIMES:
                 microseconds = pc.divide(values.cast(pa.int64()), 1000)

@@ -96,6 +96,21 @@ def test_edge_columns_are_typed_like_node_columns(read, refusal):
     assert "Write times like 2024-01-31 09:30:00" in refusal(nodes=nodes, edges=dated)
 
 
+def test_a_misspelt_direction_is_refused(refusal):
+    edges = "source,target,Type\na,b,Directed\nb,c,Directed\na,c,Directed.\n"
+    assert "neither Directed nor Undirected: 'Directed.' (row 4)" in refusal(
+        nodes=NODES, edges=edges
+    )
+
+
+@pytest.mark.parametrize(
+    "time", ["1970-01-02T00:01:00Z", "1970-01-02 01:01:00+01:00", "1970/01/02 00:01", "86460"]
+)
+def test_times_become_seconds(read, time):
+    edges = f"source,target,time\na,b,\nb,c,{time}\n"
+    assert read(nodes=NODES, edges=edges).data.edges.time[1] == 86460
+
+
 def test_a_time_under_another_name_is_pointed_out(read):
     found = read(nodes=NODES, transactions="source,target,Timestamp\na,b,5\n")
     assert any("`columns: {time: Timestamp}`" in notice for notice in found.notices)
@@ -152,8 +167,9 @@ def test_a_table_of_transactions_alone_is_a_site(read, refusal, contents):
     assert "this one is called 'west'" in refusal(
         transactions=BETWEEN_BANKS.replace(",,", ",north,"), name="west"
     )
+    assert "but for a decimal point" in refusal(transactions="source,target\n1,2.0\n2,3.0\n")
     misspelt = BETWEEN_BANKS.replace("2,1,north", "2,1,North")
-    assert "another spelling of this site's name" in refusal(transactions=misspelt, name="north")
+    assert "another spelling of the site 'north'" in refusal(transactions=misspelt, name="north")
 
 
 @pytest.mark.parametrize("file", ["nodes", "labels"])
@@ -185,7 +201,7 @@ def test_split_keeps_every_transaction_and_how_it_was_read(folder, contents, tmp
         ]
         actual = zip(rows["ends"], rows["time"], rows["channel"], strict=True)
         assert sorted(actual, key=str) == sorted(expected, key=str)
-        assert (found.positive, found.allow, rows["directed"]) == ("fraud", {"scores"}, True)
+        assert (found.positive, found.policy.allow, rows["directed"]) == ("fraud", {"scores"}, True)
 
 
 def test_split_deals_out_a_table_of_transactions_alone(folder, contents, tmp_path):
@@ -227,6 +243,12 @@ def test_where_time_does_not_order_events_the_rows_do(read, contents, log, notic
     found = read(events=log)
     assert steps(contents(found.data)) == ["t:c>a", "t:a>b"]
     assert any(notice in each for each in found.notices)
+
+
+def test_a_kind_of_event_is_one_node_however_it_is_encoded(read):
+    found = read(events="graph,event\nt,café\nt,cafe\u0301\nt,5\nt,5.0\nt,CAFÉ\n")
+    assert list(found.data.node_ids) == ["5", "CAFÉ", "café"]
+    assert "'CAFÉ', 'café' look alike" in found.notices[0]
 
 
 def test_a_log_is_split_by_trace_with_its_labels(folder, contents, tmp_path):
