@@ -41,7 +41,7 @@ class TunedSite:
         schedule: Schedule,
         device: torch.device,
     ) -> None:
-        network = Network(graphs.architecture, graphs.feature_width, seed=0, common_schema=True)
+        network = Network(graphs.architecture, graphs.widths, seed=0, common_schema=True)
         self.trainer = Trainer(network, graphs, schedule, device)
         self.train, self.test = train, test
 

@@ -33,9 +33,11 @@ class Source:
         """Refuse what the policy does not allow. `results` is the site's folder in this run."""
         if not (policy := self.policy):
             return
-        # A site that joined this run under 0.1.0 has agreed to the score sums that it then had.
+        # A site that joined this run under 0.1.0 has agreed to its score sums or its motifs.
         if (results / KEPT).exists() or Checkpoints(results).are_outdated():
             policy = replace(policy, allow=policy.allow | {"scores"})
+            detector = settings.detector.model_copy(update={"motifs": False})
+            settings = settings.model_copy(update={"detector": detector})
         policy.require_consent(self.name, policy.settle(settings))
         if self.ledger and "closed" not in (checkpoints := Checkpoints(results)):
             self.ledger.require_room(settings, ledger_entry(checkpoints))

@@ -30,7 +30,10 @@ def consents_needed(settings: "Settings") -> dict[str, str]:
     if not settings.encrypt and any(release.route in ENCRYPTED for release in releases):
         words.append("plaintext")
     keys = {word: KEYS.get(word, word) for word in words}
-    return {word: f"{key}={values[key]}".lower() for word, key in keys.items()}
+    needed = {word: f"{key}={values[key]}".lower() for word, key in keys.items()}
+    if needed.get("profile") == "profile=local":
+        needed["profile"] = "detector.motifs=true"
+    return needed
 
 
 @dataclass(frozen=True)

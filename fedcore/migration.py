@@ -6,7 +6,12 @@ from typing import Any
 
 KEPT = "version-1"
 # Keys that 0.1.0 lacked, each with the value that is nearest to what it did.
-SETTINGS_OF_VERSION_1: dict[str, Any] = {}
+SETTINGS_OF_VERSION_1: dict[str, Any] = {
+    "anomalies": "ignored",
+    "calibration": "local",
+    "detector.weights": "tuned",
+    "network.masking": False,
+}
 
 
 def set_aside(folder: Path, patterns: Iterable[str]) -> Path:

@@ -174,14 +174,32 @@ EMBEDDING = declare(Release(
     "The mean, maximum and minimum of the site's graph embeddings, by which sites are clustered. "
     "A site with fewer than 8 graphs sends the mean alone.",
     lambda settings: settings.strategy == "cluster" and (
-        settings.detector.uses_network or PROFILE.used(settings))))
+        settings.detector.uses_network or PROFILE.used(settings) or CLASS_SIZES.used(settings)
+        or SCORE_HISTOGRAM.used(settings))))
 AUTOENCODER = declare(Release(
     "autoencoder", Route.MEAN, "FedCIGAR's weights, but for the gate.",
     lambda settings: for_anomaly(settings) and settings.detector.uses_network, superseding=True))
 MOTIFS = declare(Release(
     "motifs", Route.MEAN, "The main directions in which normal graphs vary, with noise.",
     lambda settings: for_anomaly(settings) and settings.strategy != "fedstar"
-    and settings.detector.uses_motifs, noised=True, superseding=True))
+    and settings.detector.uses_motifs, consent="profile", noised=True, superseding=True))
+CLASS_SIZES: Release = declare(Release(
+    "class sizes", Route.SUM,
+    "How many normal graphs and labelled anomalies teach the classifier, and how widely they vary.",
+    lambda settings: for_anomaly(settings) and settings.anomalies == "shared"
+    and settings.learns_from_anomalies, consent="anomalies", limit=2.0**30, step=2.0**-4))
+CLASSIFIER_GRADIENT = declare(Release(
+    "classifier gradient", Route.SUM,
+    "The gradients of a logistic regression of labelled anomalies against normal graphs. They show "
+    "what those anomalies are like, and can show that a given graph is among either.",
+    CLASS_SIZES.used, consent="anomalies", limit=8, step=2.0**-18))
+CLASSIFIER_GAIN = declare(Release(
+    "classifier gain", Route.SUM,
+    "How much higher the labelled anomalies rank with the classifier, under cross-validation.",
+    CLASS_SIZES.used, consent="anomalies", limit=2.0**22, step=2.0**-12))
+SCORE_HISTOGRAM: Release = declare(Release(
+    "score histogram", Route.SUM, "How many normal training graphs have each score.",
+    lambda settings: for_anomaly(settings) and settings.calibration == "pooled", limit=2.0**31))
 
 BOUNDARY = declare(Release(
     "boundary", Route.BOUNDARY,

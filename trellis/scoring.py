@@ -8,6 +8,7 @@ from typing import Any
 from pandas import DataFrame
 
 from client_app.anomaly import model as anomaly
+from client_app.anomaly.model_file import FORMAT as ANOMALY_FORMAT
 from client_app.nodes import model as nodes
 from fedcore import storage
 from fedcore.data.folder import read_for_scoring
@@ -31,8 +32,11 @@ class Model:
     _model: anomaly.AnomalyModel | nodes.NodesModel
 
     @showing("Scoring")
-    def score(self, data: Any) -> DataFrame:
-        """Return the table of scores.csv or predictions.csv for a folder, or for objects."""
+    def score(self, data: Any, page: str | PathLike[str] | None = None) -> DataFrame:
+        """Return the table of scores.csv or predictions.csv for a folder, or for objects.
+
+        A detector of anomalies also writes its `page`, if a file is named for it.
+        """
         log_to_console()
         schema = self._model.schema
         if isinstance(data, str | PathLike):
@@ -45,6 +49,8 @@ class Model:
         data = site.data
         if isinstance(data, GraphPart) and isinstance(self._model, nodes.NodesModel):
             _require_known_neighbors(self._model, data)
+        if isinstance(self._model, anomaly.AnomalyModel):
+            return self._model.score(data, log.warning, Path(page) if page else None)
         return self._model.score(data, warn=log.warning)
 
 
@@ -62,17 +68,18 @@ def _require_known_neighbors(model: nodes.NodesModel, data: GraphPart) -> None:
 def load_model(model_dir: str | PathLike[str], device: str = "auto") -> Model:
     """Open the `model` folder that a run left at a site."""
     folder = Path(model_dir)
-    facts = storage.load(folder / "model.safetensors", anomaly.FORMAT, nodes.FORMAT).facts
+    facts = storage.load(folder / "model.safetensors", ANOMALY_FORMAT, nodes.FORMAT).facts
     return Model(facts["task"], MODELS[facts["task"]].load(folder, choose_device(device)))
 
 
 def score_to_file(model_dir: Path, data_dir: Path, out: Path, device: str) -> int:
-    """Write the table for a folder, and return its number of rows."""
+    """Write the table for a folder, with any page beside it, and return its number of rows."""
     if out.is_dir():
         raise SettingsError(f"{out} is a folder. Give --out a file, such as {out / 'scores.csv'}.")
+    page = out.with_name(f"{out.name}.html") if out.suffix == ".html" else out.with_suffix(".html")
     for folder in (data_dir, model_dir):
         if out.exists() and out.resolve().parent == folder.resolve():
             raise SettingsError(f"{out} is one of the files in {folder}. Choose another --out.")
-    table = load_model(model_dir, device).score(data_dir)
+    table = load_model(model_dir, device).score(data_dir, page)
     write_table(table, out)
     return len(table)

@@ -70,7 +70,7 @@ def _load(message: Message, context: Context) -> tuple[GraphSet, Trainer]:
     graphs = Graphs(
         data.ptr, data.edge_index, schema.encode(data.features), settings.architecture()
     )
-    network = Network(graphs.architecture, graphs.feature_width, seed=0, common_schema=True)
+    network = Network(graphs.architecture, graphs.widths, seed=0, common_schema=True)
     trainer = Trainer(network, graphs, settings.schedule(), torch.device("cpu"))
     for weights in message.content.array_records["arrays"].to_numpy_ndarrays():
         trainer.load_weights(weights)

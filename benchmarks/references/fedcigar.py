@@ -157,7 +157,7 @@ class ReferenceSite:
         schedule: Schedule,
         device: torch.device,
     ) -> None:
-        self.network = Reference(graphs.architecture, graphs.feature_width).to(device)
+        self.network = Reference(graphs.architecture, graphs.widths.x).to(device)
         self.optimizer = torch.optim.Adam(self.network.parameters(), schedule.learning_rate)
         self.training = DataLoader(data_list(graphs, train), schedule.batch_graphs, shuffle=True)
         self.testing = DataLoader(data_list(graphs, test), schedule.batch_graphs)

@@ -1,140 +1,140 @@
-"""`task=anomaly` at a site: train FedCIGAR and the motifs, then calibrate a detector."""
+"""`task=anomaly` at a site: train FedCIGAR, learn from labelled anomalies, and calibrate."""
 
 from dataclasses import replace
-from functools import cached_property, partial
 
 import numpy as np
 
-from client_app.anomaly.metrics import final_metrics, labels_of_tests
-from client_app.anomaly.model import AnomalyModel, Described
+from client_app.anomaly.local import LocalGraphs
+from client_app.anomaly.metrics import final_metrics
+from client_app.anomaly.model import AnomalyModel
 from client_app.anomaly.monitor import Monitor
 from client_app.federation import Federation
 from client_app.job import Outcome, Site
-from client_app.pages.anomaly import write_anomaly_page
 from fedcore import releases
-from fedcore.anomaly.colors import digests
-from fedcore.anomaly.detector import MOTIFS, Detector, Evidence, Observed, Roles, evidence_weights
-from fedcore.anomaly.learners import ClientEmbedding, FedCigar, Motifs
-from fedcore.anomaly.motifs import FEWEST_SITES
-from fedcore.anomaly.network import Network
+from fedcore.anomaly.calibration import pooled_scores, score_histogram
+from fedcore.anomaly.classifier import FEWEST_ANOMALIES, Classifier, chosen_weight, rank_sums
+from fedcore.anomaly.detector import Detector, Observed
 from fedcore.anomaly.profile import Profile
-from fedcore.anomaly.trainer import Trainer
+from fedcore.anomaly.trainer import Evaluation
 from fedcore.anomaly.views import TYPICAL_NODES
-from fedcore.arrays import FloatArray, IntArray
+from fedcore.anomaly.weighting import CLASSIFIER, possible_views
+from fedcore.arrays import FloatArray, IntArray, under
 from fedcore.data.forms import GraphSet
 from fedcore.data.writing import write_table
-from fedcore.errors import DataError
-from fedcore.learner import Group, Learner
-from fedcore.pages.templates import sparing_results
-from fedcore.seeds import derive_seed
+from fedcore.pages.templates import PAGE_NAME
+from fedcore.releases import Release
 
 PROFILE_BITS = 28
 
 
 async def detect(site: Site[GraphSet], federation: Federation) -> Outcome:
     """Deliver a detector of anomalous graphs."""
-    local = LocalGraphs(site, federation)
-    if learners := local.learners():  # FedCIGAR's network, the motifs, the client embedding
-        await federation.fit(Monitor(local, site.settings), *learners)
+    local, settings = LocalGraphs(site, federation), site.settings
+    if learners := local.learners():  # FedCIGAR's network, the client embedding, any motifs
+        await federation.fit(Monitor(local, settings), *learners)
     profile = local.profile
-    if releases.PROFILE.used(site.settings):
-        profile = await share_profile(profile, site, federation)
-    return deliver(site, federation, local, profile)
+    if releases.PROFILE.used(settings):
+        profile = await share_profile(local, federation)
+    model = draft_model(local, federation, profile)
+    observed, evaluation = model.observe(local.viewed)
+    detector = local.calibrate(observed, federation.request.group)
+    if releases.CLASSIFIER_GRADIENT.used(settings) or local.roles.examples.any():
+        detector = await add_classifier(local, federation, model, observed, detector)
+    if releases.SCORE_HISTOGRAM.used(settings):
+        own = score_histogram(detector.normal_scores)
+        others = await sum_of_others(local, federation, releases.SCORE_HISTOGRAM, own)
+        detector = replace(detector, normal_scores=pooled_scores(detector.normal_scores, others))
+    model.complete(local.viewed, detector)
+    return deliver(local, federation, model, observed, evaluation)
 
 
-class LocalGraphs:
-    """A site's graphs in their roles, and what the models in training make of them."""
-
-    def __init__(self, site: Site[GraphSet], federation: Federation) -> None:
-        settings, trains = site.settings, site.data.trains
-        if not trains.any():
-            raise DataError("No graph is there to train on. Mark normal graphs as split=train.")
-        self.site = site
-        self.labels = labels_of_tests(site.data)
-        self.described = described = Described(
-            site.data, site.schema, settings.network, settings.detector, federation.checkpoints
-        )
-        self.digests = digests(described.graphs, described.features)
-        raw = settings.detector.evidence == "raw"
-        self.roles = Roles(trains, trains) if raw else Roles.halved(trains, self.digests)
-        self.profile = Profile.of(described.views, trains)
-        self.common_schema = site.schema_peers == federation.request.federation["sites"]
-        self.motifs: Motifs | None = None
-
-    @cached_property
-    def trainer(self) -> Trainer:
-        settings, graphs = self.site.settings, self.described.graphs
-        shape = graphs.architecture, graphs.feature_width
-        network = Network(*shape, seed=settings.seed, common_schema=self.common_schema)
-        schedule, fedstar = settings.network.schedule(), settings.strategy == "fedstar"
-        return Trainer(network, graphs, schedule, self.site.device, structure_only=fedstar)
-
-    def learners(self) -> list[Learner]:
-        """Return those that the settings have a use for."""
-        site, settings = self.site, self.site.settings
-        trains, taught = map(np.flatnonzero, self.roles)
-        learners: list[Learner] = []
-        if settings.detector.uses_network:
-            mu = settings.proximal_mu if settings.strategy == "fedprox" else 0
-            learners.append(FedCigar(self.trainer, taught, settings.rounds, mu))
-        if releases.MOTIFS.used(settings):
-            # The digests keep other sites, which know the seed, from drawing the same noise.
-            seed = derive_seed(settings.seed, site.name) + int(self.digests[taught].sum())
-            views, heard = self.described.views, site.schema_peers >= FEWEST_SITES
-            self.motifs = Motifs(views, taught, len(trains), settings.rounds, seed, heard=heard)
-            learners.append(self.motifs)
-        if releases.EMBEDDING.used(settings):
-            anchored = settings.clusters.embedding == "anchored"
-            embed = partial(self.trainer.embedding, trains, anchored=anchored)
-            learners.append(ClientEmbedding(embed, settings.rounds))
-        return learners
-
-    def weights(self, group: Group) -> dict[str, float]:
-        """Others' graphs say nothing of ours unless their features mean the same."""
-        gain = min(self.site.schema_peers, group.size, 1 / group.share)
-        featureless = not any(block.shape[1] for block in self.described.features)
-        return evidence_weights(gain, featureless=featureless)
-
-    def motifs_for(self, group: Group) -> FloatArray | None:
-        if self.motifs and self.motifs.suits(group) and self.weights(group)[MOTIFS] > 0:
-            return self.motifs.state.get("weights")
-        return None
-
-    def observe(self, chosen: IntArray, novelty: Evidence, group: Group) -> Observed:
-        trainer = self.trainer if self.site.settings.detector.uses_network else None
-        motifs = self.motifs_for(group)
-        return self.described.observe(self.roles, novelty, trainer, motifs, chosen)[0]
+async def sum_of_others(
+    local: LocalGraphs, federation: Federation, release: Release, own: FloatArray | IntArray
+) -> FloatArray:
+    """Return what the group's other sites add. A site whose columns no other has keeps apart."""
+    joins = local.site.schema_peers > 1
+    return (await federation.sum(release, own * joins) - own) * joins
 
 
-async def share_profile(profile: Profile, site: Site[GraphSet], federation: Federation) -> Profile:
-    """Add this site's profile to its group's, unless no other site has the same features."""
-    totals = federation.request.federation
-    # A graph adds at most 1 to an entry, or, for counts, its size in their unit.
-    limit = max(totals["train"], totals["nodes"] / TYPICAL_NODES) + 1
+async def share_profile(local: LocalGraphs, federation: Federation) -> Profile:
+    """Return the profile of the site's whole group."""
+    totals, rule = federation.request.federation, local.site.settings.detector.weights
+    # A graph adds about 1 to an entry, or, for counts, its size in their unit.
+    limit = 4 * max(totals["train"], totals["nodes"] / TYPICAL_NODES) + 1
     release = replace(releases.PROFILE, limit=limit, step=limit / 2**PROFILE_BITS)
-    shares = site.schema_peers > 1
-    total = await federation.sum(release, (profile if shares else Profile({})).flat())
-    return profile.within(total) if shares else profile
+    names = list(local.profile.grams) if local.common_schema else possible_views(rule)
+    others = await sum_of_others(local, federation, release, local.profile.flat(names, limit / 2))
+    return local.profile.plus(names, others)
+
+
+async def add_classifier(
+    local: LocalGraphs,
+    federation: Federation,
+    model: AnomalyModel,
+    observed: Observed,
+    detector: Detector,
+) -> Detector:
+    """Learn from labelled anomalies, and give that the weight which cross-validation supports."""
+    settings, roles, verdict = local.site.settings, local.roles, detector.judge(observed)
+    is_shared = releases.CLASSIFIER_GRADIENT.used(settings)
+
+    async def total(release: Release, own: FloatArray) -> FloatArray:
+        return own + await sum_of_others(local, federation, release, own) if is_shared else own
+
+    inputs = model.classifier_inputs(local.viewed, verdict)
+    layout = (
+        list(inputs.blocks) if local.common_schema else possible_views(settings.detector.weights)
+    )
+    classifier = Classifier(inputs, roles, layout, joined=is_shared and local.site.schema_peers > 1)
+    classifier.begin(await total(releases.CLASS_SIZES, classifier.counts()))
+    if is_shared:
+        await federation.fit(classifier)
+    else:
+        classifier.fit_alone()
+    logits = inputs.scores(under("classifier.", classifier.learned()), roles)
+    own = rank_sums(np.sum(list(verdict.parts.values()), axis=0), logits, roles)
+    weight = chosen_weight(own, await total(releases.CLASSIFIER_GAIN, own))
+    if not weight:
+        few = classifier.anomalies < FEWEST_ANOMALIES
+        why = f"fewer than {FEWEST_ANOMALIES} train" if few else "cross-validation shows no gain"
+        local.site.warn(f"Labelled anomalies get no weight in the score: {why}.")
+        return detector
+    model.learned |= classifier.learned()
+    observed.novelty[CLASSIFIER] = logits
+    return local.calibrate(observed, federation.request.group, weight)
+
+
+def draft_model(local: LocalGraphs, federation: Federation, profile: Profile) -> AnomalyModel:
+    """Return the model as it stands before calibration."""
+    site, settings, learned = local.site, local.site.settings, dict(federation.learned)
+    if local.motifs_for(federation.request.group) is None:
+        learned.pop("motifs.weights", None)
+    return AnomalyModel(
+        site.schema,
+        settings.network,
+        settings.detector,
+        settings.false_alarm_rate,
+        local.described.time_unit,
+        learned,
+        local.norms,
+        profile,
+        site.device,
+    )
 
 
 def deliver(
-    site: Site[GraphSet], federation: Federation, local: LocalGraphs, profile: Profile
+    local: LocalGraphs,
+    federation: Federation,
+    model: AnomalyModel,
+    observed: Observed,
+    evaluation: Evaluation | None,
 ) -> Outcome:
-    """Calibrate, save the model, and write the scores that `trellis score` would give with it."""
-    group, settings = federation.request.group, site.settings
-    learned = dict(federation.learned)
-    if local.motifs_for(group) is None:
-        learned.pop("motifs.weights", None)
-    choices = settings.network, settings.detector, settings.false_alarm_rate
-    model = AnomalyModel(site.schema, *choices, learned, profile, site.device)
-    observed, evaluation = model.observe(local.described, local.roles)
-    model.calibrate(local.described, Detector.fit(observed, local.weights(group)), local.roles)
+    """Save the model, and write the scores that `trellis score` would give with it."""
+    site, settings = local.site, local.site.settings
     model.save(site.folder / "model")
-    verdict, table, by_node = model.judge(local.described, observed, evaluation)
+    page = site.folder / PAGE_NAME if settings.pages else None
+    verdict, table = model.report(local.viewed, observed, evaluation, site.warn, page, site.name)
     write_table(table, site.folder / "scores.csv")
-    if settings.pages:
-        with sparing_results(site.warn):
-            write_anomaly_page(site.folder, site.name, site.data, table, by_node)
     flagged = verdict.p_values <= settings.false_alarm_rate
     too_few = model.warn_if_rate_is_too_low(site.warn)
     federation.counts = {

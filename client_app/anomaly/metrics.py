@@ -5,13 +5,13 @@ from scipy.stats import rankdata
 
 from fedcore.anomaly.sketches import Hashes
 from fedcore.arrays import BoolArray, FloatArray, IntArray
-from fedcore.data.forms import GraphSet, Label
+from fedcore.data.forms import GraphSet, Label, Split
 from fedcore.measures import Measure
 
 
 def labels_of_tests(data: GraphSet) -> IntArray:
-    """Return the labels of the graphs that were not trained on, and UNKNOWN for the others."""
-    return np.where(data.trains, Label.UNKNOWN, data.labels)
+    """Return the labels of the test graphs, and UNKNOWN for the others."""
+    return np.where(data.split == Split.TRAIN, Label.UNKNOWN, data.labels)
 
 
 def watched_tests(labels: IntArray, digests: Hashes, most: int | None) -> IntArray:

@@ -1,17 +1,20 @@
-"""A site's page for `task=anomaly`: how scores are spread, and each flagged graph drawn."""
+"""A site's page for `task=anomaly`: how scores are spread, and the flagged graphs by cause."""
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from markupsafe import Markup
+from scipy.sparse import csr_array
 
+from client_app.anomaly.explanations import REASONS
+from client_app.anomaly.metrics import ranking_metrics
 from client_app.pages.drawing import MAX_EDGES, MAX_NODES, draw
 from client_app.pages.heading import heading
-from fedcore.arrays import FloatArray
-from fedcore.data.forms import Features, GraphSet, Label
+from fedcore.arrays import BoolArray, FloatArray
+from fedcore.data.forms import GraphSet, Label
 from fedcore.layers import adjacency_matrix
 from fedcore.pages.charts import Axis, Sample, histogram
 from fedcore.pages.style import HEAT, SERIES
@@ -19,51 +22,54 @@ from fedcore.pages.templates import Tile, legend, render, shorten, write_page
 
 MAX_DRAWINGS = 1000
 VALUES_SHOWN, VALUE_LENGTH = 3, 24
-REASONS = {
-    "size": "Unusual count of nodes, edges or cycles",
-    "density": "Unusually many or few edges for its size",
-    "degrees": "Unusual numbers of neighbors",
-    "walks": "Unusual cycles or branching",
-    "shapes": "Unusual wiring around its nodes",
-    "labels": "Unusual mix of node types",
-    "rare_labels": "A rare type of node",
-    "patterns": "Unusual neighborhoods",
-    "pattern_counts": "Unusual counts of neighborhoods",
-    "attributes": "Unusual numeric values",
-    "extremes": "An extreme numeric value",
-    "motifs": "Unlike its group's normal graphs",
-    "reconstruction": "Poorly reconstructed",
-}
+MAX_CAUSES = 30
 
 _SCORES = """<section id="scores">
 <h2>Scores</h2>
 <p>The higher its score, the less a graph is like those that the detector learned from.
-<code>scores.csv</code> lists every graph.</p>
+The table of scores lists every graph.</p>
 {{ histogram }}
 </section>"""
+_DRIFT = """<section id="drift"><h2>Drift</h2><p><bdi>{{ text }}</bdi></p></section>"""
 _FLAGGED = """<section id="flagged">
-<h2>Flagged graphs</h2>
+<h2>Flagged graphs, by cause</h2>
 {% if not flagged %}
 <p>No graph was flagged.</p>
 {% else %}
-<p>Highest score first. Ringed nodes add most to their graph's score. The p-value is the share of
-normal graphs expected to score as high.
+<table id="causes">
+<thead><tr><th>Cause</th><th>Graphs</th><th>Highest score</th><th>Labelled anomaly</th>
+<th>Labelled normal</th></tr></thead>
+<tbody>
+{% for group in groups %}
+<tr><th><bdi>{{ group.cause | shorten(120) }}</bdi></th><td>{{ group.graphs | shown(",") }}</td>
+<td>{{ group.highest | shown(".4g") }}</td><td>{{ group.anomalies | shown(",") }}</td>
+<td>{{ group.normal | shown(",") }}</td></tr>
+{% endfor %}
+</tbody>
+</table>
+<p>Ringed nodes add most to their graph's score. The p-value is the share of normal graphs expected
+to score as high.
 {% if flagged > limit %}
-<b>The first {{ limit | shown(",") }} of {{ flagged | shown(",") }} are drawn;</b>
-<code>scores.csv</code> has the reason and the nodes for all.
+<b>{{ limit | shown(",") }} of {{ flagged | shown(",") }} are drawn,</b> the highest of each cause;
+the table of scores explains all.
 {% endif %}
 A drawing holds up to {{ max_nodes }} nodes and {{ max_edges }} edges, nearest to the ringed nodes.
 </p>
 {{ legend }}
+{% for group in groups %}
+<details class="cause" open>
+<summary><bdi>{{ group.cause | shorten(120) }}</bdi>:
+{{ group.graphs | counted("graph") }}</summary>
 <div class="cards">
-{% for card in cards %}
+{% for card in group.cards %}
 <article>
 {% if card.badge %}<span class="badge {{ card.badge[1] }}">{{ card.badge[0] }}</span>{% endif %}
-<h3><small>{{ loop.index }}.</small> Graph <bdi>{{ card.row.graph | shorten(200) }}</bdi></h3>
+<h3><small>{{ card.row.rank }}.</small> Graph <bdi>{{ card.row.graph | shorten(200) }}</bdi></h3>
 <p>score <b>{{ card.row.score | shown(".4g") }}</b> ·
 p-value {{ card.row.p_value | shown(".2g") }} · {{ card.nodes | counted("node") }}</p>
 {{ card.drawing.svg }}
-<p><b>{{ reasons[card.row.reason] }}</b> <small>({{ card.row.reason }})</small></p>
+<p><b><bdi>{{ card.row.explanation | shorten(400) }}</bdi></b>
+<small>({{ card.row.reason }})</small></p>
 <ol type="a">
 {% for id, values in card.named %}
 <li>node <b><bdi>{{ id | shorten(200) }}</bdi></b>
@@ -78,33 +84,67 @@ p-value {{ card.row.p_value | shown(".2g") }} · {{ card.nodes | counted("node")
 </article>
 {% endfor %}
 </div>
+</details>
+{% endfor %}
 {% endif %}
 </section>"""
 _BADGES = {Label.ANOMALY: ("labelled anomaly", "bad"), Label.NORMAL: ("labelled normal", "accent")}
 
 
-def write_anomaly_page(
-    folder: Path, name: str, data: GraphSet, table: pd.DataFrame, node_scores: FloatArray
-) -> Path:
-    """Write the page of site `name`, from the rows of scores.csv and a score for each node."""
-    position = pd.Index(data.graph_ids).get_indexer(table["graph"])
-    table = table.assign(position=position, label=data.labels[position])
-    table = table.assign(trains=data.trains[position])
-    flagged = table[table["flagged"]].sort_values("score", ascending=False, kind="stable")
+class Scored(NamedTuple):
+    """Graphs, and what a model made of them."""
+
+    data: GraphSet
+    table: pd.DataFrame  # the rows of scores.csv, in the order of `data`
+    learned_from: BoolArray  # [graphs]
+    node_scores: FloatArray  # [nodes]
+    deviations: dict[str, FloatArray] = {}  # [nodes]: the z-scores of each numeric column
+    drift: str = ""
+
+
+def write_anomaly_page(path: Path, name: str, scored: Scored) -> Path:
+    """Write the page of the site or folder `name`."""
+    words = scored.table["reason"].map(lambda reason: REASONS[reason].words)
+    table = scored.table.assign(
+        position=np.arange(len(words)),
+        label=scored.data.labels,
+        trains=scored.learned_from,
+        cause=scored.table.get("cause", words),
+        explanation=scored.table.get("explanation", words),
+    )
+    flagged = table[table["flagged"]].sort_values(["score", "graph"], ascending=[False, True])
     threshold = float(flagged["score"].min()) if len(flagged) else None
     heat_words = {HEAT[0]: "typical of its graph", HEAT[-1]: "adds most to the score"}
     drawings = render(
         _FLAGGED,
         flagged=len(flagged),
-        cards=_cards(data, flagged.head(MAX_DRAWINGS), np.nan_to_num(node_scores)),
+        groups=list(_groups(scored, flagged.assign(rank=np.arange(len(flagged)) + 1))),
         legend=legend((heat_words.get(color, ""), color) for color in HEAT),
-        reasons=REASONS,
         limit=MAX_DRAWINGS,
         max_nodes=MAX_NODES,
         max_edges=MAX_EDGES,
     )
     top = heading("Anomalous graphs", name, _figures(table, threshold))
-    return write_page(folder, name, [top, _distribution(table, threshold), drawings])
+    drift = [render(_DRIFT, text=scored.drift)] if scored.drift else []
+    parts = [top, *drift, _distribution(table, threshold), drawings]
+    return write_page(path.parent, name, parts, path.name)
+
+
+def _groups(scored: Scored, flagged: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    """Yield the causes, that of the highest score first. The rarest of too many are lumped."""
+    common = flagged["cause"].value_counts().index[:MAX_CAUSES]
+    causes = flagged["cause"].where(flagged["cause"].isin(common), "other causes")
+    turns = flagged.groupby(causes).cumcount().sort_values(kind="stable")
+    adjacency = adjacency_matrix(scored.data.edge_index, len(scored.data.node_ids))
+    for cause, rows in flagged.groupby(causes, sort=False):
+        yield {
+            "cause": cause,
+            "graphs": len(rows),
+            "highest": rows["score"].max(),
+            "anomalies": (rows["label"] == Label.ANOMALY).sum(),
+            "normal": (rows["label"] == Label.NORMAL).sum(),
+            "cards": _cards(scored, adjacency, rows[rows.index.isin(turns.index[:MAX_DRAWINGS])]),
+        }
 
 
 def _figures(table: pd.DataFrame, threshold: float | None) -> Iterator[Tile]:
@@ -120,6 +160,10 @@ def _figures(table: pd.DataFrame, threshold: float | None) -> Iterator[Tile]:
         known = flagged[(table["label"] == label) & ~table["trains"]]
         if len(known):
             yield Tile(title, f"{known.mean():.1%}", f"{known.sum():,} of {len(known):,} {which}")
+    tests = table[(table["label"] != Label.UNKNOWN) & ~table["trains"]]
+    figures = ranking_metrics(*(tests[name].to_numpy() for name in ("label", "score", "flagged")))
+    if figures:
+        yield Tile("AUC", f"{figures['auc'].value:.3f}", f"on {len(tests):,} that did not train")
 
 
 def _distribution(table: pd.DataFrame, threshold: float | None) -> Markup:
@@ -128,7 +172,7 @@ def _distribution(table: pd.DataFrame, threshold: float | None) -> Markup:
         Sample("labelled anomaly", "bad", scores[labels == Label.ANOMALY]),
         Sample("labelled normal", "accent", scores[(labels == Label.NORMAL) & ~trains]),
         Sample("unlabelled", SERIES[4], scores[(labels == Label.UNKNOWN) & ~trains]),
-        Sample("training", "quiet", scores[trains]),
+        Sample("training", "quiet", scores[trains & (labels != Label.ANOMALY)]),
     ]
     # A few extreme scores must not squeeze all the others into one bar.
     low, usual = scores.min(), scores.max() if threshold is None else threshold
@@ -138,8 +182,8 @@ def _distribution(table: pd.DataFrame, threshold: float | None) -> Markup:
     return render(_SCORES, histogram=chart)
 
 
-def _cards(data: GraphSet, rows: pd.DataFrame, scores: FloatArray) -> Iterator[dict[str, Any]]:
-    adjacency = adjacency_matrix(data.edge_index, len(data.node_ids))
+def _cards(scored: Scored, adjacency: csr_array, rows: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    data, scores = scored.data, np.nan_to_num(scored.node_scores)
     for row, names in zip(rows.itertuples(), rows.filter(like="node_").to_numpy(), strict=True):
         own = slice(*data.ptr[row.position : row.position + 2])
         graph, ids = adjacency[own, own], data.node_ids[own]
@@ -150,12 +194,14 @@ def _cards(data: GraphSet, rows: pd.DataFrame, scores: FloatArray) -> Iterator[d
             "nodes": len(ids),
             "edges": graph.nnz // 2,
             "drawing": draw(graph, ids, scores[own], named),
-            "named": [(ids[node], _describe(data.features, own.start + node)) for node in named],
+            "named": [(ids[node], _describe(scored, own.start + node)) for node in named],
         }
 
 
-def _describe(features: Features, node: int) -> str:
-    """Return a node's first few values, categorical ones first."""
+def _describe(scored: Scored, node: int) -> str:
+    """Return a node's first category, and its most unusual numbers."""
+    features, z = scored.data.features, scored.deviations
+    numeric = sorted(features.numeric, key=lambda name: -abs(z[name][node]) if name in z else 0)
     values = [
         (name, column.values[column.codes[node]])
         for name, column in features.categorical.items()
@@ -165,11 +211,13 @@ def _describe(features: Features, node: int) -> str:
         ones = indicators.indices[slice(*indicators.indptr[node : node + 2])]
         if len(ones) == 1:  # a benchmark's node label; an atom read from SMILES is named by its id
             values.append(("type", ones[0]))
-    values += [
-        (name, f"{column[node]:,.6g}" if abs(column[node]) >= 1000 else f"{column[node]:.3g}")
-        for name, column in features.numeric.items()
-        if not np.isnan(column[node])
+    numbers = [
+        (name, f"{value:,.6g}" if abs(value) >= 1000 else f"{value:.3g}")
+        for name in numeric
+        if not np.isnan(value := features.numeric[name][node])
     ]
+    values = [pair for pair in values if pair[1] != scored.data.node_ids[node]]
+    values = values[:1] + numbers + values[1:]
     return ", ".join(
         f"{shorten(name, VALUE_LENGTH)}: {shorten(value, VALUE_LENGTH)}"
         for name, value in values[:VALUES_SHOWN]

@@ -24,6 +24,7 @@ class Architecture:
     alpha: float
     beta: float
     exact_nodes: int
+    masking: bool
 
     @property
     def structure_width(self) -> int:

@@ -25,16 +25,16 @@ class Autoencoder(nn.Module):
         self.feature_decoder = Stack(hidden, architecture.decoder_layers, architecture)
         self.structure_decoder = Stack(hidden, architecture.decoder_layers, architecture)
 
-    def encode(self, x: Tensor, s: Tensor, adjacency: SparseMatrix) -> Tensor:
+    def encode(self, x: Tensor, s: Tensor, adj_t: SparseMatrix) -> Tensor:
         """Eq. 2: Z = MLP([ENC_f(X, A), ENC_s(S, A)]). Both `x` and Z are [nodes, hidden]."""
-        channels = [self.feature_encoder(x, adjacency)]
+        channels = [self.feature_encoder(x, adj_t)]
         if self.structure_encoder is not None:
-            channels.append(self.structure_encoder(s, adjacency))
+            channels.append(self.structure_encoder(s, adj_t))
         return self.fusion(torch.cat(channels, dim=1))
 
-    def decode(self, z: Tensor, adjacency: SparseMatrix) -> tuple[Tensor, Tensor]:
+    def decode(self, z: Tensor, adj_t: SparseMatrix) -> tuple[Tensor, Tensor]:
         """Eq. 3: the rows that become X-hat, and those whose dot products become A-hat."""
-        return self.feature_decoder(z, adjacency), self.structure_decoder(z, adjacency)
+        return self.feature_decoder(z, adj_t), self.structure_decoder(z, adj_t)
 
 
 class Adapter(nn.Module):

@@ -1,10 +1,11 @@
-"""Compare values with those of normal graphs. A graph is never compared with itself."""
+"""Compare values with those of normal graphs, but never with the graph itself or its copies."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from fedcore.arrays import BoolArray, FloatArray
+from fedcore.anomaly.sketches import Hashes
+from fedcore.arrays import BoolArray, FloatArray, IntArray
 
 # Floors for a deviation, as a share of the mean and as such. Without them, rounding noise would
 # count as evidence wherever all normal graphs agree.
@@ -14,6 +15,8 @@ ABSOLUTE_FLOOR = 1e-3
 SPREAD_FLOOR = 0.05
 # Scores this close are a tie: equal graphs in different batches differ in their last bits.
 TIE = 1e-4
+# The upper edges of the bins in which sites pool their scores, about 2% apart.
+SCORE_EDGES = np.append(np.geomspace(1e-3, 1e6, 1023), np.inf)
 
 
 class Baseline(NamedTuple):
@@ -30,18 +33,22 @@ class Baseline(NamedTuple):
         mean = values.sum(axis=0, dtype=np.float64) / size
         return cls(np.array(float(len(values))), mean, np.square(values - mean).sum(axis=0) / size)
 
-    def standardize(self, values: FloatArray, members: BoolArray) -> FloatArray:
-        """Return z-scores. Rows that are `members` of the baseline are first taken out of it.
+    def standardize(self, values: FloatArray, copies: IntArray) -> FloatArray:
+        """Return z-scores. Each row's `copies` in the baseline are first taken out of it.
 
         Fewer than two other graphs say nothing of what is usual, and give 0.
         """
-        others = (self.size - members)[:, None]
+        others = (self.size - copies)[:, None]
         growth = self.size / np.maximum(others, 1)
         distance = (values - self.mean) * growth
-        own_part = members[:, None] * distance**2 / np.maximum(self.size, 1)
+        own_part = copies[:, None] * distance**2 / np.maximum(self.size, 1)
         deviation = np.sqrt(np.maximum(growth * self.variance - own_part, 0))
         floor = RELATIVE_FLOOR * np.abs(values - distance) + ABSOLUTE_FLOOR
         return np.where(others < 2, 0, distance / (deviation + floor))
+
+    def varies(self) -> BoolArray:
+        """Say of each column whether the graphs differ in it by more than the floors."""
+        return np.sqrt(self.variance) > RELATIVE_FLOOR * np.abs(self.mean) + ABSOLUTE_FLOOR
 
 
 class Trend(NamedTuple):
@@ -58,21 +65,42 @@ class Trend(NamedTuple):
         centred = pairs - mean
         return cls(np.array(float(len(pairs))), mean, centred[:, 0] @ centred)
 
-    def level(self, pairs: FloatArray, members: BoolArray) -> FloatArray:
-        """Return the values as the mean cause would give them. No member has a say in its slope."""
+    def level(self, pairs: FloatArray, copies: IntArray) -> FloatArray:
+        """Return the values as the mean cause would give them. No `copies` shape their slope."""
         centred = pairs - self.mean
-        own_part = members * centred[:, 0] * self.size / np.maximum(self.size - 1, 1)
+        own_part = copies * centred[:, 0] * self.size / np.maximum(self.size - copies, 1)
         spread, together = (self.moments - own_part[:, None] * centred).T
         return pairs[:, 1] - together / (spread + SPREAD_FLOOR) * centred[:, 0]
 
 
-def p_values(scores: FloatArray, normal_scores: FloatArray, members: BoolArray) -> FloatArray:
+def copy_groups(digests: Hashes) -> IntArray:
+    """Number training graphs so that those which must be left out together have one number.
+
+    Copies would vouch for each other, as nothing will for a new graph. But what makes up much of
+    the data will come again: a graph with more copies than the root of all is left out alone.
+    """
+    _, group, counts = np.unique(digests, return_inverse=True, return_counts=True)
+    recurs = counts[group] ** 2 > len(digests)
+    order = np.argsort(group, kind="stable")
+    starts = (np.diff(group[order], prepend=-1) > 0) | recurs[order]
+    return (np.cumsum(starts) - 1)[np.argsort(order)]
+
+
+def p_values(
+    scores: FloatArray, normal_scores: FloatArray, members: BoolArray, weight: float = 1
+) -> FloatArray:
     """Return conformal p-values: the share of the normal graphs and the graph itself that score
-    at least as high. `normal_scores` is sorted, and already holds those of `members`."""
+    at least as high. `normal_scores` is sorted, and already holds those of `members`. A new graph
+    has the `weight` of a training graph with its copies."""
     as_high = len(normal_scores) - np.searchsorted(normal_scores, scores - TIE)
-    return (as_high + ~members) / (len(normal_scores) + ~members)
+    return (as_high + weight * ~members) / (len(normal_scores) + weight * ~members)
 
 
-def smallest_rate(normal_graphs: int) -> float:
-    """Return the lowest p-value that a new graph can get, and so the lowest rate that flags any."""
-    return 1 / (normal_graphs + 1)
+def score_histogram(scores: FloatArray) -> IntArray:
+    """Count scores in the bins of `SCORE_EDGES`."""
+    return np.bincount(np.searchsorted(SCORE_EDGES, scores), minlength=len(SCORE_EDGES))
+
+
+def pooled_scores(own: FloatArray, others: FloatArray) -> FloatArray:
+    """Add other sites' histogram to sorted scores. Theirs are rounded up, towards fewer alarms."""
+    return np.sort(np.concatenate([own, np.repeat(SCORE_EDGES, np.rint(others).astype(np.int64))]))

@@ -18,6 +18,13 @@ def digests(graphs: Graphs, features: Encoded) -> Hashes:
     return run_sums(_refine(graphs, _refine(graphs, _node_hashes(features))), graphs.ptr)
 
 
+def fine_digests(graphs: Graphs, features: Encoded) -> Hashes:
+    """Tell apart most graphs that `digests` cannot, such as isomers. Rounding may part twins."""
+    rates = np.log(graphs.walks + np.float32(0.003)).sum(axis=1, dtype=np.float64)
+    walks = scramble((np.add.reduceat(rates, graphs.ptr[:-1]) * 1000).astype(np.int64))
+    return walks + run_sums(pattern_colors(graphs, features)[-1], graphs.ptr)
+
+
 def identities(graphs: Graphs, features: Encoded, ids: TextArray) -> Hashes:
     """Hash each graph's id with its content, in which the order of the nodes counts."""
     colors = scramble(positions(graphs.sizes), 3) + _node_hashes(features)

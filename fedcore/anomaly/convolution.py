@@ -18,11 +18,11 @@ class Convolution(nn.Module):
         self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(outputs, inputs)))
         self.bias = nn.Parameter(torch.zeros(outputs))
 
-    def forward(self, x: Tensor, adjacency: SparseMatrix) -> Tensor:
+    def forward(self, x: Tensor, adj_t: SparseMatrix) -> Tensor:
         outputs, inputs = self.weight.shape
         if inputs <= outputs:  # multiply by A on the narrower side
-            return F.linear(adjacency @ x, self.weight, self.bias)
-        return adjacency @ F.linear(x, self.weight) + self.bias
+            return F.linear(adj_t @ x, self.weight, self.bias)
+        return adj_t @ F.linear(x, self.weight) + self.bias
 
 
 class Layer(nn.Module):
@@ -35,8 +35,8 @@ class Layer(nn.Module):
         self.dropout = architecture.dropout
         self.norm = nn.BatchNorm1d(architecture.hidden) if architecture.batch_norm else None
 
-    def forward(self, x: Tensor, adjacency: SparseMatrix) -> Tensor:
-        x = self._activate(self.convolution(x, adjacency))
+    def forward(self, x: Tensor, adj_t: SparseMatrix) -> Tensor:
+        x = self._activate(self.convolution(x, adj_t))
         if (norm := self.norm) is None:
             return x
         # A batch of one node has no variance of its own, so it uses the running one.
@@ -63,7 +63,8 @@ class _DroppedSigmoid(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return torch.ops.aten.sigmoid_backward(gradient, *ctx.saved_tensors), None
+        (y,) = ctx.saved_tensors
+        return torch.addcmul(y, y, y, value=-1).mul_(gradient), None
 
 
 class Stack(nn.Module):
@@ -74,7 +75,7 @@ class Stack(nn.Module):
         widths = [inputs] + [architecture.hidden] * (depth - 1)
         self.layers = nn.ModuleList(Layer(width, architecture) for width in widths)
 
-    def forward(self, x: Tensor, adjacency: SparseMatrix) -> Tensor:
+    def forward(self, x: Tensor, adj_t: SparseMatrix) -> Tensor:
         for layer in self.layers:
-            x = layer(x, adjacency)
+            x = layer(x, adj_t)
         return x

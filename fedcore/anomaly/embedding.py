@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from fedcore.anomaly.batches import Batch
+from fedcore.anomaly.batches import Batch, Widths
 from fedcore.anomaly.network import Network
 from fedcore.arrays import FloatArray
 
@@ -36,12 +36,12 @@ def anchored_readouts(network: Network, batches: Iterable[Batch]) -> FloatArray:
         network.architecture, encoder_layers=1, activation="tanh", batch_norm=False, structure=True
     )
     weight = network.adapter.input.weight
-    anchor = Network(architecture, weight.shape[1], seed=network.seed, common_schema=True)
+    anchor = Network(architecture, Widths(weight.shape[1]), seed=network.seed, common_schema=True)
     anchor.to(weight.device).eval()
     if not network.common_schema:
         anchor.adapter.input.weight.zero_()
     readouts = []
     for batch in batches:
-        x = anchor.adapter.input(batch.features())
-        readouts.append(batch.mean(anchor.autoencoder.encode(x, batch.s, batch.adjacency)))
+        x = anchor.adapter.input(batch.x)
+        readouts.append(batch.mean(anchor.autoencoder.encode(x, batch.s, batch.adj_t)))
     return torch.cat(readouts).numpy(force=True)

@@ -26,12 +26,12 @@ class Gate(nn.Module):
         self.stack = Stack(inputs, architecture.gate_layers - 1, architecture)
         self.head = Convolution(architecture.hidden, 1)
 
-    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+    def forward(self, x: Tensor, data: Batch) -> Tensor:
         if self.architecture.structure:
-            x = torch.cat([x, batch.s], dim=1)
-        logits = self.head(self.stack(x, batch.adjacency), batch.adjacency)
+            x = torch.cat([x, data.s], dim=1)
+        logits = self.head(self.stack(x, data.adj_t), data.adj_t)
         w = torch.sigmoid(logits / self.architecture.tau)
         if self.architecture.gate == "balanced":
             w = w + WEIGHT_FLOOR
-            w = w / batch.spread(batch.mean(w))
+            w = w / data.spread(data.mean(w))
         return w.squeeze(1)

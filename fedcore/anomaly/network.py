@@ -6,8 +6,9 @@ from torch import Tensor, nn
 
 from fedcore.anomaly.architecture import Architecture
 from fedcore.anomaly.autoencoder import Adapter, Autoencoder
-from fedcore.anomaly.batches import Batch
+from fedcore.anomaly.batches import Batch, Widths
 from fedcore.anomaly.gate import Gate
+from fedcore.anomaly.masking import MaskedDecoder
 from fedcore.anomaly.pairs import pair_moments
 from fedcore.anomaly.reconstruction import error_statistics, feature_errors, graph_losses
 from fedcore.errors import SettingsError
@@ -29,11 +30,12 @@ class Network(nn.Module):
     """The autoencoder, the layers that fit it to the site's features, and the private gate.
 
     Sites with one `seed` start from the same shared weights. `common_schema` says that all
-    sites have the same feature columns, so that they can share the adapter too.
+    sites have the same feature columns, so that they can share the adapter and the masked
+    decoder too.
     """
 
     def __init__(
-        self, architecture: Architecture, feature_width: int, *, seed: int, common_schema: bool
+        self, architecture: Architecture, widths: Widths, *, seed: int, common_schema: bool
     ) -> None:
         super().__init__()
         self.architecture = architecture
@@ -42,8 +44,10 @@ class Network(nn.Module):
         with initialized_from(seed):
             # First what is the same everywhere, then what depends on the site's feature width.
             self.autoencoder = Autoencoder(architecture)
-            self.adapter = Adapter(feature_width, architecture.hidden)
-            self.gate = None if architecture.gate == "none" else Gate(feature_width, architecture)
+            self.adapter = Adapter(widths.x, architecture.hidden)
+            self.gate = None if architecture.gate == "none" else Gate(widths.x, architecture)
+            masks = architecture.masking and widths.numbers + widths.edge_numbers > 0
+            self.masked = MaskedDecoder(widths, architecture) if masks else None
 
     def shared(self, *, structure_only: bool = False) -> nn.Module:
         """Return the submodules whose weights are averaged; FedStar's are `structure_only`."""
@@ -52,17 +56,17 @@ class Network(nn.Module):
                 raise SettingsError("FedStar shares the structure channel: keep network.structure.")
             return self.autoencoder.structure_encoder
         if self.common_schema:
-            return nn.ModuleList([self.autoencoder, self.adapter])
+            return nn.ModuleList(filter(None, [self.autoencoder, self.adapter, self.masked]))
         return self.autoencoder
 
-    def forward(self, batch: Batch) -> Reconstruction:
-        x = batch.features()
-        z = self.autoencoder.encode(self.adapter.input(x), batch.s, batch.adjacency)
-        feature_rows, structure_rows = self.autoencoder.decode(z, batch.adjacency)
-        w = x.new_ones(len(x)) if self.gate is None else self.gate(x, batch)
+    def forward(self, data: Batch) -> Reconstruction:
+        x = data.x
+        z = self.autoencoder.encode(self.adapter.input(x), data.s, data.adj_t)
+        feature_rows, structure_rows = self.autoencoder.decode(z, data.adj_t)
+        w = x.new_ones(len(x)) if self.gate is None else self.gate(x, data)
 
         feature_error = feature_errors(x, self.adapter.output(feature_rows))
-        moments, edge_error = pair_moments(structure_rows, w, batch)
-        statistics = error_statistics(feature_error * w, moments, batch)
+        moments, edge_error = pair_moments(structure_rows, w, data)
+        statistics = error_statistics(feature_error * w, moments, data)
         loss = graph_losses(statistics, self.architecture.alpha, self.architecture.beta)
         return Reconstruction(statistics, loss, z, feature_error, edge_error, w)

@@ -1,14 +1,15 @@
 """The profile: what normal graphs look like in each view, and how far a graph lies from them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from fedcore.anomaly.views import DEGREES, EXTREMES, VIEWS, View, Views
-from fedcore.arrays import BoolArray, FloatArray
+from fedcore.anomaly.views import VIEWS, View, Views
+from fedcore.anomaly.weighting import DEGREES
+from fedcore.arrays import BoolArray, FloatArray, IntArray
 
 GRAPHS_AT_ONCE = 4096
 
@@ -32,56 +33,54 @@ class Profile:
                 grams[name] += np.square(part).sum(axis=0) if VIEWS[name].binned else part.T @ part
         return cls(grams)
 
-    def novelty(self, views: Views, members: BoolArray) -> dict[str, FloatArray]:
-        """Return [graphs] for each view. `members` are judged as if they had been left out."""
+    def novelty(self, views: Views, copies: IntArray) -> dict[str, FloatArray]:
+        """Return [graphs] for each view. Each graph's `copies` in the profile are left out."""
         novelty = {}
         for name, gram in self.grams.items():
             by_bins = _surprise if name == DEGREES else _rarity
             measure = by_bins if VIEWS[name].binned else _uncertainty
-            novelty[name] = measure(gram, VIEWS[name].ridge, views[name], members)
+            novelty[name] = measure(gram, VIEWS[name].ridge, views[name], copies)
         return novelty
 
-    def flat(self) -> FloatArray:
-        """Return what this site adds to a sum, as long at every site: zeros for a missing view."""
-        grams = {name: _empty(view) for name, view in VIEWS.items()} | self.grams
-        # Extremes have no bound, and a sum needs one: the number of graphs, in G's last entry.
-        extremes = grams[EXTREMES]
-        grams[EXTREMES] = extremes * (extremes[-1, -1] / max(extremes.max(), 1))
-        return np.concatenate([_fold(gram) for gram in grams.values()])
+    def flat(self, names: Iterable[str], limit: float) -> FloatArray:
+        """Return what this site adds to a sum of the views `names`, with zeros for one it lacks.
 
-    def within(self, total: FloatArray) -> Self:
-        """Return the profile of a group, given the rounded sum of `flat`s that includes this."""
-        lengths = [len(_fold(_empty(view))) for view in VIEWS.values()]
-        folded = np.split(total - self.flat(), np.cumsum(lengths)[:-1])
-        others = dict(zip(VIEWS, folded, strict=True))
+        Numbers and counts have no bound, and a sum needs one. A view beyond `limit` is scaled down.
+        """
+        grams = (self.grams.get(name, _empty(VIEWS[name])) for name in names)
+        return np.concatenate([_fold(gram) * (limit / max(gram.max(), limit)) for gram in grams])
+
+    def plus(self, names: list[str], flat: FloatArray) -> Self:
+        """Add other sites' profiles, given the rounded sum of their `flat`s."""
+        lengths = [len(_fold(_empty(VIEWS[name]))) for name in names]
+        others = dict(zip(names, np.split(flat, np.cumsum(lengths)[:-1]), strict=True))
         return type(self)(
             {name: own + _unfold(others[name], VIEWS[name]) for name, own in self.grams.items()}
         )
 
 
-def _uncertainty(
-    gram: FloatArray, ridge: float, rows: FloatArray, members: BoolArray
-) -> FloatArray:
+def _uncertainty(gram: FloatArray, ridge: float, rows: FloatArray, copies: IntArray) -> FloatArray:
     """sqrt(v (G + ridge)^-1 v): the root of ridge leverage, and a Gaussian process's deviation."""
     factor = cholesky(gram + ridge * np.eye(len(gram)), lower=True)
     solved = (solve_triangular(factor, part.T, lower=True) for part in _parts(rows))
     leverage = np.concatenate([np.square(columns).sum(axis=0) for columns in solved])
-    # Sherman-Morrison takes a graph's own outer product back out of G.
-    leverage[members] /= 1 - leverage[members]
-    return np.sqrt(leverage)
+    # Sherman-Morrison takes a graph's outer products back out of G. Should copies differ by
+    # rounding, the result is still no more than with an empty G.
+    most = np.square(rows).sum(axis=1) / ridge
+    return np.sqrt(np.minimum(leverage / np.maximum(1 - copies * leverage, 1e-12), most))
 
 
-def _surprise(totals: FloatArray, prior: float, rows: FloatArray, members: BoolArray) -> FloatArray:
+def _surprise(totals: FloatArray, prior: float, rows: FloatArray, copies: IntArray) -> FloatArray:
     """The cross-entropy of a graph's shares v^2 under the normal graphs'."""
     shares = np.square(rows, dtype=np.float64)
-    usual = totals - members[:, None] * shares + prior
+    usual = np.maximum(totals - copies[:, None] * shares, 0) + prior
     return -(shares * np.log(usual / usual.sum(axis=1, keepdims=True))).sum(axis=1)
 
 
-def _rarity(counts: FloatArray, prior: float, rows: FloatArray, members: BoolArray) -> FloatArray:
+def _rarity(counts: FloatArray, prior: float, rows: FloatArray, copies: IntArray) -> FloatArray:
     """One over the root of how many other graphs have the rarest of a graph's bins."""
     fewest = np.concatenate([np.where(part, counts, np.inf).min(axis=1) for part in _parts(rows)])
-    return (fewest - members + prior) ** -0.5
+    return (fewest - copies + prior) ** -0.5
 
 
 def _empty(view: View) -> FloatArray:

@@ -1,5 +1,6 @@
 """Which nodes lie behind a score: those that are rare in the ways in which the graph is unusual."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,10 +8,11 @@ import numpy as np
 
 from fedcore.anomaly.batches import Graphs
 from fedcore.anomaly.colors import pattern_colors, shape_colors
-from fedcore.anomaly.detector import RECONSTRUCTION, Evidence
+from fedcore.anomaly.detector import Evidence
 from fedcore.anomaly.sketches import scramble
 from fedcore.anomaly.trainer import Evaluation
 from fedcore.anomaly.views import degree_bins, log_return_rates
+from fedcore.anomaly.weighting import CONTEXT, RECONSTRUCTION
 from fedcore.arrays import BoolArray, FloatArray, IntArray
 from fedcore.data.forms import Encoded
 
@@ -22,26 +24,28 @@ ATTRIBUTE_STEP = 0.25
 Kinds = dict[str, IntArray]
 
 
-def node_kinds(graphs: Graphs, features: Encoded) -> Kinds:
-    """Sort nodes by what each view reads of them. Size and density are nobody's in particular."""
+def node_kinds(graphs: Graphs, features: Encoded, views: Container[str]) -> Kinds:
+    """Sort nodes by what each of `views` reads of them. Size is nobody's in particular."""
     degrees, (label, one_hop, two_hops, _) = degree_bins(graphs), pattern_colors(graphs, features)
     walks = np.floor(log_return_rates(graphs) / WALK_STEP).astype(np.int32)
     amounts = np.floor(features.continuous / ATTRIBUTE_STEP).astype(np.int32)
     keys: dict[str, list[IntArray]] = {
         "degrees": [degrees],
         "walks": [scramble(degrees) + scramble(column, 1) for column in walks.T[:3]],
-        "shapes": [*shape_colors(graphs)[:2]],
-        "labels": [label] if features.discrete.shape[1] else [],
-        "rare_labels": [label] if features.discrete.shape[1] else [],
+        "shapes": [*shape_colors(graphs)[:2]] if "shapes" in views else [],
+        "labels": [label],
+        "rare_labels": [label],
         "patterns": [label, label + scramble(degrees), one_hop],
         "pattern_counts": [label, one_hop, two_hops],
         "attributes": list(amounts.T),
         "extremes": list(amounts.T),
+        "events": [label],
+        "steps": [label, one_hop],
     }
     return {
         name: np.stack([_bucket(key, way) for way, key in enumerate(ways)])
         for name, ways in keys.items()
-        if ways
+        if name in views
     }
 
 
@@ -57,25 +61,28 @@ class Census:
 
     def rarity(self, kinds: Kinds) -> Evidence:
         """Return each node's surprise in each view: minus the log of its kinds' counts."""
-        surprises = {name: -np.log1p(counts, dtype=float) for name, counts in self.counts.items()}
+        surprises = {name: -np.log1p(self.counts[name], dtype=float) for name in kinds}
         return {name: table[kinds[name]].sum(axis=0) for name, table in surprises.items()}
 
 
 def node_scores(
-    ptr: IntArray, strengths: Evidence, rarity: Evidence, evaluation: Evaluation | None
+    ptr: IntArray, says: Evidence, oddity: Evidence, evaluation: Evaluation | None
 ) -> FloatArray:
     """Return each node's part in its graph's score, from 0 to 1.
 
-    Each kind of evidence ranks the nodes, and has a say in proportion to its strength.
+    Each kind of evidence ranks the nodes by their `oddity`, and has its say in each graph.
     """
-    rankings = {name: _within_graphs(rarity[name], ptr) for name in rarity if name in strengths}
+    rankings = {name: _within_graphs(values, ptr) for name, values in oddity.items()}
     if evaluation is not None:
         features = _within_graphs(evaluation.feature_error * evaluation.gate, ptr)
         edges = _within_graphs(evaluation.edge_error * evaluation.gate, ptr)
         rankings[RECONSTRUCTION] = (features + edges) / 2
+        if evaluation.node_guesses.size:
+            rankings[CONTEXT] = _within_graphs(abs(evaluation.node_guesses[..., 2]).max(1), ptr)
     total = np.zeros(ptr[-1])
     for name, ranking in rankings.items():
-        total += ranking * np.repeat(np.logaddexp(0, strengths[name]), np.diff(ptr))
+        if name in says:
+            total += ranking * np.repeat(says[name], np.diff(ptr))
     return _within_graphs(total, ptr)
 
 

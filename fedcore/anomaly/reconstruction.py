@@ -16,11 +16,11 @@ def feature_errors(x: Tensor, x_hat: Tensor) -> Tensor:
     return 1 - F.cosine_similarity(x, x_hat)
 
 
-def error_statistics(gated_errors: Tensor, pair_moments: Tensor, batch: Batch) -> Tensor:
+def error_statistics(gated_errors: Tensor, pair_moments: Tensor, data: Batch) -> Tensor:
     """Return the four `STATISTICS` [graphs, 4], from gated feature errors [nodes] and from the
     mean and mean square of the gated pair errors [graphs, 2]."""
-    feature_mean = batch.mean(gated_errors[:, None])
-    feature_variance = batch.mean((gated_errors[:, None] - batch.spread(feature_mean)).square())
+    feature_mean = data.mean(gated_errors[:, None])
+    feature_variance = data.mean((gated_errors[:, None] - data.spread(feature_mean)).square())
     edge_mean, edge_square = pair_moments.split(1, dim=1)
     edge_variance = (edge_square - edge_mean.square()).relu()
     feature_deviation = (feature_variance + VARIANCE_FLOOR).sqrt()

@@ -17,8 +17,8 @@ USES_BEFORE_RECORDING = 2
 
 
 class Stepper:
-    """Steps of Adam on the mean of Eq. 6, plus FedProx's `mu` / 2 times the squared distance of
-    the `shared` weights from where `begin_round` found them."""
+    """Steps of Adam on the mean of Eq. 6 and of the masked loss, plus FedProx's `mu` / 2 times the
+    squared distance of the `shared` weights from where `begin_round` found them."""
 
     def __init__(self, network: Network, shared: nn.Module, learning_rate: float) -> None:
         self.network = network
@@ -34,29 +34,31 @@ class Stepper:
     @torch.no_grad()
     def begin_round(self) -> None:
         self.network.train()
-        torch._foreach_copy_(self.start, self.shared)
+        for start, weight in zip(self.start, self.shared, strict=True):
+            start.copy_(weight)
 
-    def step(self, name: bytes, batch: Batch, mu: float) -> Tensor:
-        """Take a step and return the graphs' losses. One `name` must always mean one `batch`."""
-        key, work = (name, mu), partial(self._eager_step, batch, mu)
+    def step(self, name: bytes, data: Batch, mu: float) -> Tensor:
+        """Take a step and return the graphs' losses. One `name` must always mean one `data`."""
+        key, work = (name, mu), partial(self._eager_step, data, mu)
         if self.records and self._uses[key] == USES_BEFORE_RECORDING:
             changed = [*self.parameters, *self.network.buffers(), *self.adam.buffers()]
             self._replays[key] = record(work, changed, self._workspace)
         self._uses[key] += 1
         return self._replays.get(key, work)()
 
-    def gradients(self, batch: Batch, mu: float) -> tuple[Tensor, list[Tensor]]:
+    def gradients(self, data: Batch, mu: float) -> tuple[Tensor, list[Tensor]]:
         """Return the graphs' losses, and the gradient for each of `parameters`."""
-        losses = self.network(batch).loss
+        losses = self.network(data).loss
+        if self.network.masked is not None:
+            losses = losses + self.network.masked.loss(data)
         gradients = list(torch.autograd.grad(losses.mean(), self.parameters))
         if mu:
-            shared = len(self.shared)
-            drift = torch._foreach_sub(self.adam.weights[:shared], self.start)
-            gradients[:shared] = torch._foreach_add(gradients[:shared], drift, alpha=mu)
+            for index, (weight, start) in enumerate(zip(self.shared, self.start, strict=True)):
+                gradients[index] = gradients[index] + mu * (weight.detach() - start)
         return losses.detach(), gradients
 
-    def _eager_step(self, batch: Batch, mu: float) -> Tensor:
-        losses, gradients = self.gradients(batch, mu)
+    def _eager_step(self, data: Batch, mu: float) -> Tensor:
+        losses, gradients = self.gradients(data, mu)
         self.adam.step(gradients)
         return losses
 

@@ -32,6 +32,10 @@ class Evaluation(NamedTuple):
     feature_error: FloatArray  # [nodes]: Eq. 4
     edge_error: FloatArray  # [nodes]: the mean of the node's row of Eq. 5
     gate: FloatArray  # [nodes]: Eq. 7. An error times this is the node's term in the mean.
+    # Of the masked decoder. Edges are in the order of `Graphs.edge_rows`.
+    misfit: FloatArray  # [graphs]: the root mean square of its z-scores
+    node_guesses: FloatArray  # [nodes, numbers, 3]: see `masking.Guesses`
+    edge_guesses: FloatArray  # [edges, edge numbers, 3]
 
 
 class Trainer:
@@ -87,10 +91,16 @@ class Trainer:
         """Reconstruct these graphs. Unless they will be asked for again, do not `keep` them."""
         self.network.eval()
         shapes = [(0, len(STATISTICS)), (0,), (0, self.network.architecture.hidden), *[(0,)] * 3]
+        masked, widths = self.network.masked, self.graphs.widths
+        shapes += [(0,)]
+        shapes += [
+            (0, width if masked else 0, 3) for width in (widths.numbers, widths.edge_numbers)
+        ]
         parts = [[torch.empty(shape, device=self.device) for shape in shapes]]
         for batch in self._in_order(indices, keep):
             statistics, loss, z, *by_node = self.network(batch)
-            parts.append([statistics, loss, batch.mean(z), *by_node])
+            guesses = masked.judge(batch) if masked else parts[0][-3:]
+            parts.append([statistics, loss, batch.mean(z), *by_node, *guesses])
         return Evaluation(*(torch.cat(part).numpy(force=True) for part in zip(*parts, strict=True)))
 
     def embedding(self, indices: IntArray, *, anchored: bool = True) -> FloatArray:

@@ -1,8 +1,11 @@
 """The views: ways to describe a graph, each as a vector in which near means alike.
 
-A description depends on that graph alone. Nothing is fitted, so it means the same at every site.
+A description depends on that graph alone, and so means the same at every site. Only `summarize`
+reads something fitted: z-scores, which say how far a graph is from its own site's normal ones.
 """
 
+from collections.abc import Callable, Iterable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +15,9 @@ from scipy.sparse.csgraph import connected_components
 from fedcore.anomaly.batches import Graphs
 from fedcore.anomaly.blocks import offsets
 from fedcore.anomaly.colors import PATTERN_HOPS, pattern_colors, shape_colors
-from fedcore.anomaly.sketches import fourier_features
+from fedcore.anomaly.sketches import fourier_features, scramble
+from fedcore.anomaly.transitions import Tally
+from fedcore.anomaly.weighting import DEGREES, EXTREMES, NUMBERS
 from fedcore.arrays import BoolArray, FloatArray, IntArray
 from fedcore.data.forms import Encoded
 
@@ -20,25 +25,28 @@ from fedcore.data.forms import Encoded
 class View(NamedTuple):
     width: int
     ridge: float  # added to G's diagonal: the lower, the finer the differences that count
-    weight: float  # in the score
-    slack: float = 0  # deviations that do not count yet: such a view is a tripwire
     binned: bool = False  # judged by how rare its bins are, and not by its distance from others
 
 
 VIEWS = {
-    "size": View(width=321, ridge=0.0075, weight=2),
-    "density": View(width=32, ridge=0.3, weight=0.5),
-    "degrees": View(width=32, ridge=0.03, weight=0.5, binned=True),
-    "walks": View(width=256, ridge=0.01, weight=2),
-    "shapes": View(width=256, ridge=0.03, weight=1.5),
-    "labels": View(width=128, ridge=10, weight=0.5),
-    "rare_labels": View(width=512, ridge=0.3, weight=1.5, slack=4, binned=True),
-    "patterns": View(width=512, ridge=0.01, weight=0.5),
-    "pattern_counts": View(width=512, ridge=0.1, weight=2),
-    "attributes": View(width=256, ridge=0.01, weight=1.25),
-    "extremes": View(width=65, ridge=0.01, weight=3, slack=3),
+    "size": View(width=321, ridge=0.0075),
+    "density": View(width=32, ridge=0.3),
+    "degrees": View(width=32, ridge=0.03, binned=True),
+    "walks": View(width=256, ridge=0.01),
+    "shapes": View(width=256, ridge=0.03),
+    "labels": View(width=128, ridge=10),
+    "rare_labels": View(width=512, ridge=0.3, binned=True),
+    "patterns": View(width=512, ridge=0.01),
+    "pattern_counts": View(width=512, ridge=0.1),
+    "attributes": View(width=256, ridge=0.01),
+    "extremes": View(width=65, ridge=0.01),
+    "events": View(width=256, ridge=0.03),
+    "steps": View(width=512, ridge=0.03),
+    "counts": View(width=512, ridge=0.03),
+    # These two summarise deviations from a site's `Norms`.
+    "numbers": View(width=129, ridge=0.05),
+    "edge_numbers": View(width=129, ridge=0.05),
 }
-DEGREES, EXTREMES = "degrees", "extremes"
 
 # A bin for each degree up to 8, then three for each doubling.
 DEGREE_FLOORS = np.concatenate([np.arange(8), 8 * 2 ** (np.arange(24) / 3)])
@@ -51,39 +59,85 @@ EXTREME_UNIT = 8
 RULER_STEP = 1 / 6
 RULER_MARKS = np.arange(-1, 95) * RULER_STEP
 NODE_FEATURES = 128
+SKETCH_WIDTH = 1024
 NODES_AT_ONCE = 2**13
 
 Views = dict[str, FloatArray]
 
 
-def describe(graphs: Graphs, features: Encoded) -> Views:
-    """Return [graphs, width] for each view that these features allow."""
-    sizes = graphs.sizes[:, None]
-    edges = np.diff(graphs.adjacency.indptr[graphs.ptr]) / 2
-    density = np.log1p(2 * edges[:, None] / sizes)
-    # A node counts by its degree, so that one hub is not lost among its leaves.
-    ends = _histogram(graphs, degree_bins(graphs), VIEWS[DEGREES].width, graphs.degrees + 1)
-    shapes = np.sign(_histogram(graphs, shape_colors(graphs)[-1], VIEWS["shapes"].width))
-    views = {
-        "size": _size(graphs, edges),
-        "density": fourier_features(density, "density", VIEWS["density"].width, 0.1, spread=4),
-        DEGREES: np.sqrt(ends / ends.sum(axis=1, keepdims=True)),
-        "walks": _distribution(graphs, log_return_rates(graphs), "walks", 1 / 12, 0.3),
-        "shapes": shapes / np.linalg.norm(shapes, axis=1, keepdims=True),
+def describe(graphs: Graphs, features: Encoded, names: Iterable[str]) -> Views:
+    """Return [graphs, width] for each of `names` that is a fixed map of a simple graph."""
+    sizes, discrete, continuous = graphs.sizes[:, None], *features
+    edges = graphs.edge_counts
+    colors = cache(lambda: np.stack(pattern_colors(graphs, features)[1:]))
+    makers: dict[str, Callable[[int], FloatArray | BoolArray]] = {
+        "size": lambda _: _size(graphs, edges),
+        "density": lambda width: fourier_features(
+            np.log1p(2 * edges[:, None] / sizes), "density", width, 0.1, spread=4
+        ),
+        # A node counts by its degree, so that one hub is not lost among its leaves.
+        DEGREES: lambda width: _unit(
+            np.sqrt(_histogram(graphs, degree_bins(graphs), width, graphs.degrees + 1))
+        ),
+        "walks": lambda _: _distribution(graphs, log_return_rates(graphs), "walks", 1 / 12, 0.3),
+        "shapes": lambda width: _unit(np.sign(_histogram(graphs, shape_colors(graphs)[-1], width))),
+        "labels": lambda width: _label_shares(graphs, discrete, width),
+        "rare_labels": lambda _: _held_and_lacked(graphs, discrete),
+        "patterns": lambda width: np.sqrt(
+            _histogram(graphs, colors(), width) / (sizes * PATTERN_HOPS)
+        ),
+        "pattern_counts": lambda width: np.sqrt(
+            _histogram(graphs, colors()[-1], width) / TYPICAL_NODES
+        ),
+        "attributes": lambda _: _distribution(graphs, continuous, "attributes", 1 / 4, 0.5),
+        EXTREMES: lambda _: _extremes(graphs, continuous),
     }
-    if features.discrete.shape[1]:
-        totals = _label_totals(graphs, features.discrete, VIEWS["labels"].width)
-        views["labels"] = np.sqrt(totals / np.maximum(totals.sum(axis=1, keepdims=True), sizes))
-        views["rare_labels"] = _held_and_lacked(graphs, features.discrete)
-        _, *colors = pattern_colors(graphs, features)
-        counts = _histogram(graphs, np.stack(colors), VIEWS["patterns"].width)
-        views["patterns"] = np.sqrt(counts / (sizes * PATTERN_HOPS))
-        counts = _histogram(graphs, colors[-1], VIEWS["pattern_counts"].width)
-        views["pattern_counts"] = np.sqrt(counts / TYPICAL_NODES)
-    if features.continuous.shape[1]:
-        views["attributes"] = _distribution(graphs, features.continuous, "attributes", 1 / 4, 0.5)
-        views[EXTREMES] = _extremes(graphs, features.continuous)
-    return {name: rows.astype(np.float32) for name, rows in views.items()}
+    lacking = ["patterns"] * (not discrete.shape[1]) + ["attributes"] * (not continuous.shape[1])
+    wanted = (name for name in names if name in makers and name not in lacking)
+    return {name: makers[name](VIEWS[name].width).astype(np.float32) for name in wanted}
+
+
+def describe_transitions(grams: list[Tally], graphs: int) -> Views:
+    """Return the views of direction, counts and order, from `Transitions.grams`."""
+    shares = [gram.sketch(np.sqrt(gram.counts), graphs, SKETCH_WIDTH) for gram in grams]
+    width = VIEWS["counts"].width
+    counts = [gram.sketch(np.log1p(gram.counts), graphs, width) for gram in grams[:2]]
+    return {
+        "events": fourier_features(_unit(shares[0]), "events", VIEWS["events"].width, 0.4, 2),
+        "steps": fourier_features(
+            _unit(sum(shares[1:], shares[0])), "steps", VIEWS["steps"].width, 0.6, 2
+        ),
+        "counts": (counts[0] + counts[1]) / TYPICAL_NODES**0.5,
+    }
+
+
+def summarize(deviations: FloatArray, graph: IntArray, graphs: int) -> FloatArray:
+    """Describe graphs by each column's mean, root mean square, highest and lowest z-score.
+
+    Where there are more columns than places, those that share a place count as one.
+    """
+    places, columns = VIEWS[NUMBERS].width // 4, deviations.shape[1]
+    # Heavy tails are common, and one must not drown a steady shift in another column.
+    values = np.arcsinh(deviations).ravel()
+    cell = (graph[:, None] * places + np.arange(columns) % places).ravel()
+    cells = graphs * places
+    count = np.maximum(np.bincount(cell, minlength=cells), 1)
+    mean, square = (np.bincount(cell, power, cells) / count for power in (values, values**2))
+    highest, lowest = np.zeros((2, cells), values.dtype)
+    np.maximum.at(highest, cell, values)
+    np.minimum.at(lowest, cell, values)
+    parts = [part.reshape(graphs, places) for part in (mean, square**0.5, highest / 4, lowest / 4)]
+    summary = np.hstack(parts) * 2 / min(columns, places) ** 0.5
+    return np.column_stack([summary, np.full(graphs, 2)]).astype(np.float32)
+
+
+def subtree_counts(graphs: Graphs, features: Encoded, width: int) -> FloatArray:
+    """Count the labels within 0, 1 and 2 hops of each node; without labels, the degrees."""
+    colors = (
+        pattern_colors(graphs, features) if features.discrete.shape[1] else shape_colors(graphs)
+    )
+    tally = Tally.of(np.tile(graphs.owners, 3), scramble(np.concatenate(colors[:3]), 4))
+    return tally.sketch(np.sqrt(tally.counts / TYPICAL_NODES), len(graphs.sizes), width)
 
 
 def degree_bins(graphs: Graphs) -> IntArray:
@@ -121,10 +175,19 @@ def _ruler(values: FloatArray) -> FloatArray:
     return np.clip((values[:, None] - RULER_MARKS) / RULER_STEP, -0.5, 0.5) * RULER_STEP**0.5
 
 
+def _unit(rows: FloatArray) -> FloatArray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)
+
+
+def _label_shares(graphs: Graphs, discrete: csr_array, width: int) -> FloatArray:
+    totals = _label_totals(graphs, discrete, width)
+    return np.sqrt(totals / np.maximum(totals.sum(axis=1), graphs.sizes)[:, None])
+
+
 def _label_totals(graphs: Graphs, discrete: csr_array, width: int) -> FloatArray:
     """Add up each discrete feature within each graph, folded into [graphs, width]."""
     entries = discrete.tocoo()
-    places = _owners(graphs)[entries.row] * width + entries.col % width
+    places = graphs.owners[entries.row] * width + entries.col % width
     totals = np.bincount(places, np.abs(entries.data), len(graphs.sizes) * width)
     return totals.astype(np.float32).reshape(-1, width)
 
@@ -158,7 +221,7 @@ def _distribution(
 ) -> FloatArray:
     """Describe how a graph's node `rows` are distributed: a kernel mean embedding, under a second
     kernel. Nodes count as alike if each column differs by about `node_scale`."""
-    owners = _owners(graphs)
+    owners = graphs.owners
     sums = np.zeros((len(graphs.sizes), NODE_FEATURES))
     scale = node_scale * rows.shape[1] ** 0.5
     for start in range(0, len(rows), NODES_AT_ONCE):
@@ -174,9 +237,5 @@ def _histogram(
     graphs: Graphs, kinds: IntArray, width: int, weights: IntArray | None = None
 ) -> IntArray:
     """Count `kinds` [..., nodes] within each graph, folded into [graphs, width]."""
-    places = _owners(graphs) * width + (kinds % width).astype(np.int64)
+    places = graphs.owners * width + (kinds % width).astype(np.int64)
     return np.bincount(places.ravel(), weights, len(graphs.sizes) * width).reshape(-1, width)
-
-
-def _owners(graphs: Graphs) -> IntArray:
-    return np.repeat(np.arange(len(graphs.sizes)), graphs.sizes)

@@ -7,8 +7,11 @@ import numpy as np
 from fedcore.arrays import BoolArray, IntArray, TextArray
 from fedcore.data.forms import Label, Split
 from fedcore.data.problems import Findings, counted
+from fedcore.measures import FEWEST_EXAMPLES
 
 HELD_OUT = 0.2
+# Graphs labelled normal are taken for verdicts while they are fewer than this share.
+MOST_VERDICTS = 0.2
 
 
 def simple_edges(ends: IntArray, nodes: int, file: str, findings: Findings) -> IntArray:
@@ -57,25 +60,33 @@ def default_node_split(ids: TextArray, classes: IntArray, findings: Findings) ->
 
 
 def default_graph_split(ids: TextArray, labels: IntArray, findings: Findings) -> IntArray:
-    """Train on the normal graphs, or on the unlabelled ones if none is known to be normal."""
+    """Train on the labelled graphs but for a test, and on the others unless many are known normal.
+
+    A few verdicts on alerts are no sample of what is normal, and must not be all that trains.
+    """
     normal, anomalous = labels == Label.NORMAL, labels == Label.ANOMALY
-    trains = normal.copy() if normal.any() else ~anomalous
-    if normal.any() and anomalous.any():
-        trains[normal] = ~_hold_out(ids[normal], labels[normal])
+    labelled = normal | anomalous
+    trains = labelled | (normal.sum() < MOST_VERDICTS * (~anomalous).sum())
+    if anomalous.any():
+        trains[labelled] = ~_hold_out(ids[labelled], labels[labelled], FEWEST_EXAMPLES)
+        trains |= normal & ~trains[~anomalous].any()  # a lone normal graph must train
         findings.notice(
-            f"No split is given, so the anomalies and {HELD_OUT:.0%} of the normal graphs, chosen "
-            "by a hash of the id, are kept for a test. The other normal graphs train."
+            f"No split is given, so about {HELD_OUT:.0%} of the graphs with each label, chosen by "
+            "a hash of the id, are kept for a test. The others train."
         )
+    if labelled.any() and (assumed := int(np.count_nonzero(trains & ~labelled))):
+        findings.notice(f"{counted(assumed, 'graph')} without a label: trained on as normal.")
     if unknown := int(np.count_nonzero(~normal & ~anomalous & ~trains)):
         findings.notice(f"{counted(unknown, 'graph')} without a label: scored, not trained on.")
     return np.where(trains, Split.TRAIN, Split.TEST)
 
 
-def _hold_out(ids: TextArray, classes: IntArray) -> BoolArray:
+def _hold_out(ids: TextArray, classes: IntArray, enough: int = 0) -> BoolArray:
     """Choose in each class the share `HELD_OUT` whose ids have the lowest hashes.
 
     A hash also rounds that share up or down, so that a class which is rare at every site is
-    still held out at some. Where no class is common, a class's only member stays.
+    still held out at some. Where no class is common, a class's only member stays. Where `enough`
+    are asked for, a class gives that many if it keeps as many, and else at least one.
     """
     digests = (hashlib.blake2b(name.encode(), digest_size=8).digest() for name in ids)
     hashes = np.fromiter(digests, "S8", len(ids)).view("<u8")
@@ -86,5 +97,7 @@ def _hold_out(ids: TextArray, classes: IntArray) -> BoolArray:
     held = np.empty(len(ids), dtype=bool)
     can_spare = (size > 1) | (HELD_OUT * size.max(initial=0) >= 1)
     rounding = can_spare * (hashes[order][start] % 1000) / 1000
-    held[order] = np.arange(len(ids)) - start < np.floor(HELD_OUT * size + rounding)
+    least = np.where(size >= 2 * enough, enough, 1)
+    count = np.maximum(np.floor(HELD_OUT * size + rounding), least)
+    held[order] = np.arange(len(ids)) - start < count
     return held

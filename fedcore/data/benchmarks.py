@@ -23,7 +23,13 @@ def load_site(settings: Settings, index: int, sites: int) -> tuple[str, SiteData
     CATALOGUES[settings.task].check_sites(name, sites)
     if settings.task == "anomaly":
         return tu_benchmarks.load_site(
-            name, index, sites, seed=seed, root=root, normal_class=settings.normal_class
+            name,
+            index,
+            sites,
+            seed=seed,
+            root=root,
+            normal_class=settings.normal_class,
+            labelled_anomalies=settings.labelled_anomalies,
         )
     return node_benchmarks.load_site(
         name,

@@ -26,6 +26,12 @@ class Scale(NamedTuple):
         """Return finite values, with a blank at the federation's mean."""
         return tame((compress(values, self.exponent) - self.center) / self.spread)
 
+    def undo(self, scaled: FloatArray) -> FloatArray:
+        """Return the values that `apply` takes to `scaled`, within +-`EXACT_UP_TO`."""
+        with np.errstate(over="ignore"):
+            compressed = scaled.astype(np.float64) * self.spread + self.center
+            return np.ldexp(np.sinh(compressed), self.exponent)
+
 
 def compress(values: FloatArray, exponent: int) -> FloatArray:
     """Return asinh(x / 2**exponent): linear for usual values, logarithmic for a heavy tail."""

@@ -163,8 +163,30 @@ class GraphSet:
 
     @property
     def trains(self) -> BoolArray:
-        """Which graphs may be learned from: never one that is labelled as an anomaly."""
+        """Which graphs are learned from as normal: never one that is labelled as an anomaly."""
         return (self.split == Split.TRAIN) & (self.labels != Label.ANOMALY)
+
+    @property
+    def examples(self) -> BoolArray:
+        """Which labelled anomalies may teach the classifier."""
+        return (self.split == Split.TRAIN) & (self.labels == Label.ANOMALY)
+
+    def take(self, graphs: IntArray) -> "GraphSet":
+        """Return the graphs with these indices, which ascend."""
+        sizes = np.diff(self.ptr)
+        kept = np.repeat(np.isin(np.arange(len(sizes)), graphs), sizes)
+        nodes, number = np.flatnonzero(kept), np.cumsum(kept) - 1
+        edges = self.edges and self.edges.take(np.flatnonzero(kept[self.edges.index[0]]))
+        return GraphSet(
+            self.graph_ids[graphs],
+            self.node_ids[nodes],
+            np.r_[0, np.cumsum(sizes[graphs])],
+            number[self.edge_index[:, kept[self.edge_index[0]]]],
+            self.features.take(nodes),
+            self.split[graphs],
+            self.labels[graphs],
+            edges and replace(edges, index=number[edges.index]),
+        )
 
     def counts(self) -> dict[str, int]:
         """Return the sizes that the coordinator is told. `train` weighs the site in averages."""

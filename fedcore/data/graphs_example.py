@@ -5,7 +5,9 @@ in which each account deals with its four nearest. An anomaly is a graph like an
 same size, in which a few accounts have been changed in one of two ways:
 
 - a *circle*: they all deal with each other, and as many other links are gone;
-- *mules*: they have a role and move amounts that do not fit their place.
+- *mules*: they move amounts that are usual for their role, but not beside their partners'.
+
+Only the network finds the mules, once it has learned how partners' amounts go together.
 """
 
 from itertools import combinations
@@ -24,8 +26,9 @@ FAMILIES = ("supply chain", "marketplace")
 TRAINING_GRAPHS, NORMAL_TEST_GRAPHS, ANOMALIES = 120, 40, 20
 SMALLEST, LARGEST = 16, 32
 PLANTED_NODES = 4
-ROLES = np.array(["buyer", "trader", "wholesaler", "exchange"], dtype=object)
-BUYER, TRADER, WHOLESALER, EXCHANGE = range(len(ROLES))
+NOISE, MULES_SHIFT = 0.05, 0.45
+ROLES = np.array(["buyer", "trader", "wholesaler"], dtype=object)
+BUYER, TRADER, WHOLESALER = range(len(ROLES))
 
 
 class ExampleSite(NamedTuple):
@@ -43,14 +46,14 @@ class _Graph(NamedTuple):
     planted: BoolArray
 
 
-def generate_site(index: int, seed: int) -> ExampleSite:
+def generate_site(index: int, seed: int, labelled_anomalies: int = 0) -> ExampleSite:
     """Return site `index`, which is the same however many sites there are."""
     random = np.random.default_rng(derive_seed(seed, "example", index))
     family = index % len(FAMILIES)
-    counts = [TRAINING_GRAPHS, NORMAL_TEST_GRAPHS, ANOMALIES]
+    counts = [TRAINING_GRAPHS, NORMAL_TEST_GRAPHS, ANOMALIES, labelled_anomalies]
     order = random.permutation(sum(counts))
-    split = np.repeat([Split.TRAIN, Split.TEST, Split.TEST], counts)[order]
-    labels = np.repeat([Label.NORMAL, Label.NORMAL, Label.ANOMALY], counts)[order]
+    split = np.repeat([Split.TRAIN, Split.TEST, Split.TEST, Split.TRAIN], counts)[order]
+    labels = np.repeat([Label.NORMAL, Label.NORMAL, Label.ANOMALY, Label.ANOMALY], counts)[order]
 
     sizes = random.integers(SMALLEST, LARGEST, len(order), endpoint=True)
     graphs = [_normal_graph((_tree, _ring)[family](size, random), random) for size in sizes]
@@ -83,10 +86,14 @@ def _ring(size: int, random: np.random.Generator) -> BoolArray:
 
 
 def _normal_graph(linked: BoolArray, random: np.random.Generator) -> _Graph:
-    """Give accounts roles and amounts that follow from their number of partners."""
+    """Give accounts roles by their number of partners, and amounts like their partners'."""
     degrees = linked.sum(axis=0) + linked.sum(axis=1)
     roles = np.select([degrees <= 1, degrees <= 3], [BUYER, TRADER], WHOLESALER)
-    amounts = random.normal(4 + np.log(degrees), 0.3)
+    # A wave of business runs along the chain, or around the ring.
+    wave = np.sin(2 * np.pi * (np.arange(len(linked)) / len(linked) + random.random()))
+    walk = (linked | linked.T | np.eye(len(linked), dtype=bool)) / (degrees[:, None] + 1)
+    wave = np.linalg.matrix_power(walk, 4) @ wave
+    amounts = random.normal(5 + roles / 4 + wave / np.abs(wave).max(), NOISE)
     return _Graph(linked, roles, amounts, np.zeros(len(linked), bool))
 
 
@@ -103,5 +110,4 @@ def _plant_circle(graph: _Graph, random: np.random.Generator) -> None:
 def _plant_mules(graph: _Graph, random: np.random.Generator) -> None:
     mules = random.choice(len(graph.linked), PLANTED_NODES, replace=False)
     graph.planted[mules] = True
-    graph.roles[mules] = EXCHANGE
-    graph.amounts[mules] += 1.5
+    graph.amounts[mules] -= MULES_SHIFT * np.sign(graph.amounts[mules] - graph.amounts.mean())

@@ -69,8 +69,9 @@ def settle_graph_split(
     findings = source.findings
     split = default_graph_split(ids, labels, findings) if given is None else given
     anomalous = labels == Label.ANOMALY
-    if barred := int(np.count_nonzero(anomalous & (split == Split.TRAIN))):
-        findings.notice(f"{counted(barred, 'training graph')} labelled anomaly: not trained on.")
+    known = int(np.count_nonzero(anomalous & (split == Split.TRAIN)))
+    if known and source.model is None:
+        findings.notice(f"{counted(known, 'training graph')} labelled anomaly: for the classifier.")
     if (
         source.model is None
         and not anomalous.all()

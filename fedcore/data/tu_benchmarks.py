@@ -1,4 +1,4 @@
-"""The named data sets for `task=anomaly`: TU graph collections, split as FedCIGAR's authors do."""
+"""The named data sets for `task=anomaly`: TU collections are split as FedCIGAR's authors do."""
 
 import math
 from functools import lru_cache
@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from fedcore.anomaly.blocks import diagonal_blocks, offsets
 from fedcore.arrays import FloatArray, IntArray
-from fedcore.data import graphs_example
+from fedcore.data import graphs_example, trace_benchmarks
 from fedcore.data.downloads import fetching
 from fedcore.data.forms import Features, GraphSet, Label, Split
 from fedcore.data.numbering import numbered_graphs, numbered_site
@@ -27,7 +27,7 @@ GROUPS = {
     "SMALL": tuple(name for name in BIOCHEM if name not in ("AIDS", "NCI1")),
     "MIX": SETS,
 }
-NAMES = (EXAMPLE, *SETS, *GROUPS)
+NAMES = (EXAMPLE, *SETS, *GROUPS, *trace_benchmarks.NAMES)
 
 AUTHORS_SITES = {"MUTAG": 2, "DD": 4}
 USUAL_SITES = 5
@@ -51,6 +51,8 @@ def default_sites(name: str) -> int:
     sets = _sets(name)
     if sets == (EXAMPLE,):
         return graphs_example.SITES
+    if sets[0] in trace_benchmarks.NAMES:
+        return trace_benchmarks.SITES
     if name.upper() in GROUPS:
         return len(sets)
     if len(sets) > 1:
@@ -72,7 +74,14 @@ def check_sites(name: str, sites: int) -> None:
 
 
 def load_site(
-    name: str, index: int, sites: int, *, seed: int, root: Path, normal_class: int
+    name: str,
+    index: int,
+    sites: int,
+    *,
+    seed: int,
+    root: Path,
+    normal_class: int,
+    labelled_anomalies: int = 0,
 ) -> tuple[str, GraphSet]:
     """Return the name and the graphs of site `index`.
 
@@ -82,7 +91,12 @@ def load_site(
     check_sites(name, sites)
     sets = _sets(name)
     if sets == (EXAMPLE,):
-        return numbered_site("site", index, sites), graphs_example.generate_site(index, seed).graphs
+        example = graphs_example.generate_site(index, seed, labelled_anomalies)
+        return numbered_site("site", index, sites), example.graphs
+    if sets[0] in trace_benchmarks.NAMES:
+        return numbered_site("site", index, sites), trace_benchmarks.load_site(
+            sets[0], index, sites, seed=seed, root=root, labelled_anomalies=labelled_anomalies
+        )
     shares = sites // len(sets)
     own, share = sets[index // shares], index % shares
     site = own if shares == 1 else numbered_site(own if len(sets) > 1 else "site", share, shares)
@@ -90,8 +104,11 @@ def load_site(
     collection = load_collection(own, root)
     if normal_class > collection.classes.max():
         raise SettingsError(f"normal-class of {own} must be 0 to {collection.classes.max()}.")
-    train, test = _split(own, collection.classes, share, shares, normal_class, seed)
-    return site, _graph_set(collection, train, test, normal_class)
+    train, test, spare = _split(own, collection.classes, share, shares, normal_class, seed)
+    if len(spare) < labelled_anomalies:  # the test gives up as few of its anomalies as it must
+        spare = np.r_[spare, test[collection.classes[test] != normal_class][::-1]]
+    train = np.r_[train, spare[:labelled_anomalies]]
+    return site, _graph_set(collection, train, np.setdiff1d(test, train), normal_class)
 
 
 @lru_cache(maxsize=len(SETS))
@@ -118,8 +135,8 @@ def load_collection(name: str, root: Path) -> Collection:
 
 
 def _sets(name: str) -> tuple[str, ...]:
-    if name.lower() == EXAMPLE:
-        return (EXAMPLE,)
+    if name.lower() in (EXAMPLE, *trace_benchmarks.NAMES):
+        return (name.lower(),)
     sets = GROUPS.get(name.upper()) or tuple(part.strip() for part in name.upper().split("+"))
     if not set(sets) <= set(SETS) or len(set(sets)) < len(sets):
         raise SettingsError(
@@ -131,9 +148,9 @@ def _sets(name: str) -> tuple[str, ...]:
 
 def _split(
     name: str, classes: IntArray, share: int, shares: int, normal_class: int, seed: int
-) -> tuple[IntArray, IntArray]:
-    """Return a site's training graphs, most of its normal ones, and its test graphs: the other
-    normal ones, and as many of each other class."""
+) -> tuple[IntArray, IntArray, IntArray]:
+    """Return a site's training graphs, most of its normal ones; its test graphs, which are the
+    other normal ones and as many of each other class; and the anomalies that are left over."""
     shuffled = np.random.default_rng(derive_seed(seed, "split", name)).permutation(len(classes))
     by_class = [shuffled[classes[shuffled] == label] for label in range(classes.max() + 1)]
     # Dealing each class out separately leaves no site without normal graphs by bad luck.
@@ -143,7 +160,8 @@ def _split(
     normal = normal[share::shares]
     train, test = np.split(normal, [math.ceil(round(TRAINING_SHARE * len(normal), 6))])
     anomalies = [others[share::shares][: len(test)] for others in by_class]
-    return train, np.concatenate([test, *anomalies])
+    spare = np.concatenate([others[share::shares][len(test) :] for others in by_class])
+    return train, np.concatenate([test, *anomalies]), shuffled[np.isin(shuffled, spare)]
 
 
 def _graph_set(

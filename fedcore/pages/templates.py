@@ -59,12 +59,12 @@ def render(template: str, **values: Any) -> Markup:
     return Markup(_compiled(template).render(values))
 
 
-def write_page(folder: Path, title: str, parts: Iterable[Markup]) -> Path:
+def write_page(folder: Path, title: str, parts: Iterable[Markup], name: str = PAGE_NAME) -> Path:
     """Write `parts` as the folder's page, and return its path."""
     page = render(_PAGE, title=title, style=Markup(STYLE), parts=parts, release=RELEASE)
     # A folder's name, and so a site's, need not be valid Unicode.
-    write_atomically(folder / PAGE_NAME, page.encode(errors="replace"), durable=False)
-    return folder / PAGE_NAME
+    write_atomically(folder / name, page.encode(errors="replace"), durable=False)
+    return folder / name
 
 
 @contextmanager

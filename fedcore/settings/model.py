@@ -59,6 +59,8 @@ class Settings(Section):
     """How strongly `fedprox` pulls a site towards the last average."""
     normal_class: int = Field(0, ge=0)
     """The class of a benchmark that counts as normal."""
+    labelled_anomalies: int = Field(0, ge=0, le=10_000)
+    """How many anomalies each site of a benchmark may train on."""
     partition: Literal["dirichlet", "community"] = "dirichlet"
     """How a benchmark graph is split among sites: class by class, or with few edges between."""
     dirichlet_beta: float = Field(10000, gt=0)
@@ -67,6 +69,12 @@ class Settings(Section):
     """The share of normal graphs that get flagged."""
     profile: Literal["local", "shared"] = "local"
     """Whether the profile's statistics are summed within each cluster."""
+    anomalies: Literal["local", "shared", "ignored"] = "local"
+    """Whose labelled anomalies a site learns from: its own, its whole cluster's, or nobody's."""
+    calibration: Literal["local", "pooled"] = Field(
+        default_factory=lambda keys: "pooled" if keys.get("profile") == "shared" else "local"
+    )
+    """Whose normal graphs set the threshold. By default it is `pooled` if the profile is shared."""
     neighbors: Literal["scores", "none", "labels", "features-1hop", "features-2hop"] = Field(
         default_factory=lambda keys: "none" if keys.get("strategy") == "alone" else "scores"
     )
@@ -101,6 +109,10 @@ class Settings(Section):
             raise ValueError(f"strategy={self.strategy} is for task=anomaly. Use fedavg.")
         if self.strategy == "alone" and (self.profile, self.neighbors) != ("local", "none"):
             raise ValueError("strategy=alone shares nothing. Leave profile and neighbors unset.")
+        if self.strategy == "alone" and (self.anomalies == "shared" or self.calibration != "local"):
+            raise ValueError(
+                "strategy=alone shares nothing. Leave anomalies and calibration unset."
+            )
         if self.site_dirs and self.sites not in (None, len(self.site_dirs)):
             raise ValueError(f"sites={self.sites}, but {len(self.site_dirs)} folders were given.")
         if self.resume and not self.out:
@@ -114,15 +126,20 @@ class Settings(Section):
 
     def at_home(self) -> Self:
         """Return the settings of the part of a private run that each site does alone."""
-        return self.model_copy(
-            update={"strategy": "alone", "neighbors": "none", "profile": "local"}
-        )
+        alone = {"strategy": "alone", "neighbors": "none", "profile": "local"}
+        anomalies = "ignored" if self.anomalies == "ignored" else "local"
+        return self.model_copy(update=alone | {"anomalies": anomalies, "calibration": "local"})
 
     @property
     def is_blended(self) -> bool:
         """Only score sums blend a GCN, which is otherwise the baseline that it is in the papers."""
         network, blend = self.classifier.network, self.classifier.blend
         return self.neighbors in ("scores", "labels") or (blend and network == "gfl-sar")
+
+    @property
+    def learns_from_anomalies(self) -> bool:
+        """Whether labelled anomalies teach a classifier, which reads the profile's views."""
+        return self.anomalies != "ignored" and self.detector.evidence in ("all", "profile")
 
     @property
     def data_root(self) -> Path:

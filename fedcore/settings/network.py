@@ -45,6 +45,8 @@ class NetworkSettings(Section):
     """The weight of the errors' deviation beside their mean."""
     exact_nodes: int = Field(256, ge=64)
     """In larger graphs, the pair loss and the walk encoding are estimated."""
+    masking: bool = True
+    """Whether a masked decoder also guesses each number of a node or an edge from its context."""
 
     learning_rate: float = Field(0.005, gt=0)
     """Adam's step size."""

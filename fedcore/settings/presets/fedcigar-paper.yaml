@@ -14,6 +14,7 @@ network:
   gate: paper
   gate-layers: 3
   exact-nodes: 8192
+  masking: false
   max-steps: null
   batch-graphs: 64
   batch-nodes: null

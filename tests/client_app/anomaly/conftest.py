@@ -28,7 +28,9 @@ def run(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def example(tmp_path_factory):
-    return _run(tmp_path_factory.mktemp("example"), **{"dataset": "example", "rounds": 6})
+    return _run(
+        tmp_path_factory.mktemp("example"), **{"dataset": "example", "rounds": 10, "sites": 4}
+    )
 
 
 @pytest.fixture

@@ -27,7 +27,9 @@ def make_trainer():
 
     def make(shapes, keys=None, *, preset=None, labels=4, numeric=2, common_schema=True, **options):
         keys = {f"network.{key}": value for key, value in (keys or {}).items()}
-        settings = resolve({"preset": preset, "network.hidden": 12} | keys).network
+        settings = resolve(
+            {"preset": preset, "network.hidden": 12, "network.masking": False} | keys
+        ).network
         adjacency = block_diag([nx.to_scipy_sparse_array(shape) for shape in shapes], format="csr")
         nodes, random = adjacency.shape[0], np.random.default_rng(100)
         one_hot = np.eye(labels + 1, labels, dtype=np.float32)  # the last row is a blank
@@ -37,9 +39,7 @@ def make_trainer():
         )
         ptr, edge_index = offsets([len(shape) for shape in shapes]), np.stack(adjacency.nonzero())
         graphs = Graphs(ptr, edge_index, features, settings.architecture())
-        network = Network(
-            graphs.architecture, graphs.feature_width, seed=100, common_schema=common_schema
-        )
+        network = Network(graphs.architecture, graphs.widths, seed=100, common_schema=common_schema)
         torch.manual_seed(100)
         return Trainer(network, graphs, settings.schedule(), torch.device("cpu"), **options)
 
@@ -60,9 +60,7 @@ def trainer_of():
             discrete = csr_array((features.nodes, 0), dtype=np.float32)
         encoded = Encoded(discrete, np.empty((features.nodes, 0), np.float32))
         graphs = Graphs(site.ptr, site.edge_index, encoded, settings.architecture())
-        network = Network(
-            graphs.architecture, graphs.feature_width, seed=100, common_schema=common_schema
-        )
+        network = Network(graphs.architecture, graphs.widths, seed=100, common_schema=common_schema)
         return Trainer(network, graphs, settings.schedule(), torch.device("cpu"))
 
     return make

@@ -20,7 +20,7 @@ VARIANTS = {
 def assert_matches_reference(trainer):
     graphs, network = trainer.graphs, trainer.network
     indices = np.random.default_rng(100).permutation(len(graphs.sizes))
-    plain = reference.Reference(graphs.architecture, graphs.feature_width).double()
+    plain = reference.Reference(graphs.architecture, graphs.widths.x).double()
     with torch.no_grad():  # at the start biases are 0, which would hide a mistake in them
         for weight in network.parameters():
             weight += 0.1 * torch.randn_like(weight)

@@ -29,9 +29,11 @@ def test_a_rounded_sum_of_profiles_is_the_profile_of_the_pooled_graphs():
     views["rare_labels"] = np.float32(unit_rows(40, VIEWS["rare_labels"].width, 2) > 0)
     site = np.arange(40) % 4  # the fourth part is new
     profiles = [Profile.of(views, site == index) for index in range(3)]
-    total = sum(np.round(profile.flat() * 2**20) / 2**20 for profile in profiles)
+    total = sum(np.round(profile.flat(views, 99) * 2**20) / 2**20 for profile in profiles)
 
-    shared = profiles[0].within(total).novelty(views, site == 0)
+    shared = (
+        profiles[0].plus(list(views), total - profiles[0].flat(views, 99)).novelty(views, site == 0)
+    )
     pooled = Profile.of(views, site < 3).novelty(views, site == 0)
     for name in views:
         assert shared[name] == pytest.approx(pooled[name], rel=5e-3)

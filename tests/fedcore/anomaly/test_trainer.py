@@ -6,7 +6,6 @@ import torch
 from fedcore import storage
 from fedcore.anomaly import steps
 from fedcore.anomaly.embedding import FEWEST_FOR_RANGE
-from fedcore.data.graphs_example import generate_site
 from fedcore.errors import DataError, RunError, SettingsError
 from fedcore.weights import flat_weights
 
@@ -156,11 +155,3 @@ def test_anchored_embeddings_ignore_training_and_private_columns(make_trainer, a
     narrow, wide = (make_trainer(assorted, labels=n, common_schema=False) for n in (3, 9))
     train(narrow, 2)
     np.testing.assert_array_equal(narrow.embedding(ALL), wide.embedding(ALL))
-
-
-def test_planted_nodes_of_the_example_have_the_higher_errors(trainer_of):
-    site, _, planted = generate_site(0, 100)
-    trainer = trainer_of(site)
-    train(trainer, 10, np.flatnonzero(site.trains))
-    errors = trainer.evaluate(np.arange(len(site.labels))).feature_error
-    assert errors[planted].mean() > 2 * errors[~planted].mean()

@@ -106,7 +106,7 @@ def test_an_edge_list_alone_works_and_too_few_graphs_are_explained(folder, tmp_p
     assert table.index[0] == "clique"
     assert not table["flagged"].any()
     log = (tmp_path / "sites/a/site.log").read_text()
-    assert "The smallest rate that they can keep is 0.09091" in log
+    assert "4 normal graphs, without copies, are too few" in log
 
 
 def test_a_graph_of_50_000_nodes_needs_no_table_of_all_pairs(folder, tmp_path):

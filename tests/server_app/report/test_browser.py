@@ -65,7 +65,9 @@ def test_anomaly_site_draws_what_its_table_flags(browse, run, hostile):
     assert_self_contained(page)
     assert hostile in page.find("h1")[0].text
     assert len(flagged) > 10
-    for card, row in zip(page.find("article"), flagged.itertuples(), strict=True):
+    by_cause = pd.concat(rows for _, rows in flagged.groupby("cause", sort=False))
+    for card, row in zip(page.find("article"), by_cause.itertuples(), strict=True):
+        assert row.explanation in card.text
         assert card.find("bdi")[0].text == row.graph
         named = [item.find("b")[0].text for item in card.find("li")]
         assert named == [row.node_1, row.node_2, row.node_3]

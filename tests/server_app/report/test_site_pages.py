@@ -8,11 +8,13 @@ from hypothesis import strategies as st
 from scipy.sparse import block_diag, coo_array
 from scipy.spatial.distance import pdist
 
+from client_app.anomaly.explanations import REASONS
 from client_app.pages import anomaly, drawing
-from client_app.pages.anomaly import REASONS, write_anomaly_page
+from client_app.pages.anomaly import Scored, write_anomaly_page
 from client_app.pages.layout import place
 from client_app.pages.nodes import write_nodes_page
-from fedcore.anomaly.detector import RAW, evidence_weights
+from fedcore.anomaly import weighting
+from fedcore.anomaly.views import VIEWS
 from fedcore.data.forms import Categories, Features, GraphPart, Label, Split
 from fedcore.data.numbering import numbered_graphs
 from fedcore.pages.charts import Axis
@@ -46,13 +48,19 @@ def page_of(tmp_path, read):
         table |= {"p_value": 0.01, "flagged": True, "reason": "size"}
         table |= {f"node_{rank}": name for rank, name in enumerate(named, start=1)}
         scores = np.isin(data.node_ids, named).astype(float)
-        return read(write_anomaly_page(tmp_path, "a", data, pd.DataFrame(table | columns), scores))
+        scored = Scored(data, pd.DataFrame(table | columns), data.trains, scores)
+        return read(write_anomaly_page(tmp_path / "page.html", "a", scored))
 
     return page_of
 
 
 def test_every_kind_of_evidence_has_words():
-    assert REASONS.keys() == evidence_weights(2).keys() - {RAW}  # reported as reconstruction
+    assert REASONS.keys() == {
+        *VIEWS,
+        *weighting.OF_THE_NETWORK,
+        weighting.MOTIFS,
+        weighting.CLASSIFIER,
+    }
 
 
 def test_small_graph_is_drawn_whole_with_its_own_edges(page_of):
@@ -98,7 +106,14 @@ def test_drawings_beyond_the_cap_are_left_out_and_the_page_says_so(page_of, monk
     monkeypatch.setattr(anomaly, "MAX_DRAWINGS", 3)
     page = page_of([ring(5)] * 2000, ["0"])
     assert [card.find("bdi")[0].text for card in page.find("article")] == ["1999", "1998", "1997"]
-    assert "The first 3 of 2,000 are drawn" in page.text
+    assert "3 of 2,000 are drawn" in page.text
+
+
+def test_alerts_are_grouped_by_cause_and_each_cause_is_drawn(page_of, monkeypatch):
+    monkeypatch.setattr(anomaly, "MAX_DRAWINGS", 4)
+    page = page_of([ring(5)] * 50, ["0"], cause=["rare"] + ["common"] * 49, explanation="why")
+    assert [row[0] for row in page["causes"].rows.values() if row[0].isdigit()] == ["49", "1"]
+    assert [len(group.find("article")) for group in page.find("details", "cause")] == [3, 1]
 
 
 def test_graphs_without_edges_or_a_node_that_stands_out(page_of):
