@@ -17,7 +17,7 @@ from client_app.checkpoints import Checkpoints
 from fedcore.arrays import Arrays, FloatArray, IntArray, under
 from fedcore.errors import OutOfRangeError, PolicyError, RunError
 from fedcore.learner import Group, Learner, Update
-from fedcore.measures import over_enough
+from fedcore.measures import Measure, Measures
 from fedcore.messages import Reply, Request, Result, Step, Term, Total
 from fedcore.releases import Release, Route, catalogue
 from fedcore.secure.fixed_point import open_average, open_reals, seal_reals, seal_share
@@ -46,7 +46,7 @@ class Federation:
     checkpoints: Checkpoints
     seed: int
     warn: Callable[[str], None]
-    fewest_examples: float = 0  # behind a figure that is sent
+    shareable: Callable[[Measures], dict[str, Measure]] = dict  # picks the figures to send
     accountant: Accountant | None = None  # under `epsilon`
 
     def __post_init__(self) -> None:
@@ -116,9 +116,7 @@ class Federation:
         if self.accountant:
             self.counts, delivered_round = {}, None
         step = Step(number=0, name="close", kind="last", delivered_round=delivered_round)
-        withholds = (
-            over_enough(update.metrics, self.fewest_examples).keys() != update.metrics.keys()
-        )
+        withholds = self.shareable(update.metrics).keys() != update.metrics.keys()
         if withholds and not self.accountant:
             self.counts |= {"sites that withheld figures over too few examples": 1}
         return self._reply(step, update)
@@ -160,7 +158,7 @@ class Federation:
         return Reply(
             step=step,
             terms={release.name: self._seal(release, values) for release, values in terms.items()},
-            metrics=over_enough(update.metrics, self.fewest_examples),
+            metrics=self.shareable(update.metrics),
             counts=self.counts,
             schema_id=self.schema_id,
             embedding=None if update.embedding is None else update.embedding.tolist(),

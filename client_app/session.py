@@ -1,8 +1,6 @@
 """One site in one run: it drives the job from request to request."""
 
-import json
 import logging
-import math
 from collections.abc import Coroutine, Mapping
 from functools import cache
 from typing import Any
@@ -21,14 +19,14 @@ from fedcore.data.rare import without_rare_values
 from fedcore.device import choose_device
 from fedcore.errors import PolicyError
 from fedcore.learner import Update
-from fedcore.measures import FEWEST_EXAMPLES, combine
+from fedcore.measures import Measure, Measures, over_enough, save_figures
 from fedcore.messages import Hello, Reply, Request
 from fedcore.migration import set_aside
 from fedcore.releases import agreeing, catalogue
 from fedcore.secure.sums import Vault
 from fedcore.seeds import derive_seed
 from fedcore.settings import Settings
-from fedcore.storage import naming_a_full_disk, write_atomically
+from fedcore.storage import naming_a_full_disk
 
 RunningJob = tuple[Coroutine[Reply, None, Reply], Federation]
 
@@ -132,14 +130,18 @@ class Session:
         if agreeing(settings):
             vault = Vault(self.keyring.run_key(request), self.settings.encrypt)
         seed = derive_seed(self.settings.seed, self.name)
-        fewest: float = FEWEST_EXAMPLES if self.source.policy else 0
         if settings.epsilon:
             accountant = Accountant(settings, self.checkpoints, self.source.ledger)
-            fewest = 0 if self.is_public else math.inf
         federation = Federation(
-            request, vault, self.checkpoints, seed, self.log.warning, fewest, accountant
+            request, vault, self.checkpoints, seed, self.log.warning, self._shareable, accountant
         )
         return self._job(federation), federation
+
+    def _shareable(self, figures: Measures) -> dict[str, Measure]:
+        """Under epsilon they come from a model without noise, and so cannot be given a bound."""
+        if self.settings.epsilon and not self.is_public:
+            return {}
+        return over_enough(figures) if self.source.policy else dict(figures)
 
     async def _job(self, federation: Federation) -> Reply:
         data: Any = self.source.data
@@ -166,8 +168,7 @@ class Session:
             from client_app.nodes.job import classify
 
             outcome = await classify(site, federation)
-        figures = json.dumps(combine([outcome.metrics]), indent=2)
-        write_atomically(self.folder / "metrics.json", f"{figures}\n".encode(), durable=False)
+        save_figures(self.folder, outcome.metrics)
         return federation.last_reply(Update({}, outcome.metrics), outcome.delivered_round)
 
 

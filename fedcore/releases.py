@@ -141,7 +141,8 @@ STEP = declare(Release(
 METRICS = declare(Release(
     "metrics", Route.CLEAR,
     "The site's loss and test figures, by class number too, and how many examples each is over. "
-    "A figure over fewer than 10 is withheld. Under `epsilon`, only benchmarks send any.", always,
+    "One over fewer than 10, or that compares fewer than 3 of a class, is withheld. Under "
+    "`epsilon`, only benchmarks send any.", always,
     structural=True))
 COUNTS = declare(Release(
     "counts", Route.CLEAR, "How many graphs were flagged, or edges not confirmed.", always))

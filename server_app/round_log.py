@@ -45,20 +45,23 @@ def log_header(settings: Settings, state: RunState) -> None:
         log.info("         Each site has its own figures, in metrics.json")
 
 
+def headlines(metrics: Mapping[str, Any]) -> str:
+    figures = ", ".join(f"{name} {metrics[name]:.3f}" for name in HEADLINES if name in metrics)
+    return figures or "no test figures"
+
+
 def log_outcome(summary: Mapping[str, Any]) -> None:
     log.info("")
     for phase, spent in [*summary["phases"].items(), ("total", summary)]:
         exchanges = f"{spent['exchanges']} exchange{'s' if spent['exchanges'] > 1 else ' '}"
         up, down = format_bytes(spent["bytes_up"]), format_bytes(spent["bytes_down"])
         log.info("%-14s %13s %9s up %9s down %7.1f s", phase, exchanges, up, down, spent["seconds"])
-    metrics = summary["metrics"]
-    figures = ", ".join(f"{name} {metrics[name]:.3f}" for name in HEADLINES if name in metrics)
     log.info("")
     round = summary["delivered_round"]
     models = {None: "each site's best model", 0: "the models"}.get(
         round, f"the models of round {round}"
     )
-    log.info("Delivered %s: %s", models, figures or "no test labels to measure them on")
+    log.info("Delivered %s: %s", models, headlines(summary["metrics"]))
     if summary["left"]:
         log.warning("No model was delivered to %s.", list_names(summary["left"]))
     report = " (open report.html)" if summary["settings"]["pages"] else ""

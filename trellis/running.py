@@ -16,9 +16,11 @@ from fedcore.data.ownership import Part, require_a_shared_edge, require_one_owne
 from fedcore.data.site_names import name_problem
 from fedcore.errors import DataError, PolicyError, RunError, SettingsError
 from fedcore.log import log, log_to_console
+from fedcore.measures import combine, load_figures
 from fedcore.progress import counted, showing
 from fedcore.settings import Settings, resolve
 from server_app.clock import Wait
+from server_app.round_log import headlines
 from server_app.run_folder import RunFolder, new_run_id
 from server_app.standing import describe_step
 from server_app.wording import list_names
@@ -38,9 +40,16 @@ class Result:
 
     @property
     def metrics(self) -> dict[str, Any]:
-        """The figures of the delivered models, overall and under `by_site`."""
-        metrics: dict[str, Any] = self.summary["metrics"]
-        return metrics
+        """The figures of the delivered models, overall and under `by_site`.
+
+        A simulation has the sites' folders at hand, so it includes what they did not send.
+        """
+        found = {site: load_figures(self.folder / "sites" / site) for site in self.summary["sites"]}
+        own = {site: figures for site, figures in found.items() if figures is not None}
+        if own.keys() != found.keys():
+            return dict(self.summary["metrics"])
+        by_site = {site: combine([figures]) for site, figures in own.items()}
+        return combine(own.values()) | {"by_site": by_site}
 
     def model_dir(self, site: str) -> Path:
         """The folder to give to `trellis.load_model`."""
@@ -93,7 +102,10 @@ def run(
             _simulate(chosen, named, engine)
     if not folder.summary.exists():
         raise RunError(f"The run did not complete. Its log is {folder.log}.")
-    return Result(folder.path, json.loads(folder.summary.read_text()), folder.history())
+    result = Result(folder.path, json.loads(folder.summary.read_text()), folder.history())
+    if result.metrics != result.summary["metrics"]:
+        log.info("With what the sites kept to themselves: %s", headlines(result.metrics))
+    return result
 
 
 def _check_sites(sites: object) -> None:

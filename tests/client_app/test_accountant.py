@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 from scipy.stats import kstest, norm
@@ -78,7 +76,8 @@ def test_a_private_run_sends_nothing_of_the_data_but_noised_sums(banks, tmp_path
     assert (run.summary["epsilon"], run.summary["totals"], run.history) == (8, {}, [])
     assert "left out: counts, magnitudes, moments" in logged.text
     assert (run.folder / "report.html").exists()
-    assert json.loads((run.folder / "sites/bank-0/metrics.json").read_text())["accuracy"] > 0.8
+    assert run.metrics["accuracy"] > 0.8
+    assert "accuracy" not in run.summary["metrics"]
 
 
 def test_a_private_anomaly_run_gives_each_site_what_it_gets_alone(tmp_path):

@@ -45,6 +45,7 @@ def test_check_counts_the_sums_that_would_have_a_single_term(banks):
 
 def test_figures_over_few_nodes_stay_at_the_site(banks, tmp_path, logged):
     run = trellis.run(sites=banks("", "", accounts=28), settings=QUICK, out=tmp_path / "run")
-    assert run.metrics == {"by_site": {"bank-0": {}, "bank-1": {}}}
+    assert run.summary["metrics"] == {"by_site": {"bank-0": {}, "bank-1": {}}}
+    assert run.metrics["by_site"]["bank-0"]["accuracy"] > 0.5
     assert not any("accuracy" in row for row in run.history)
     assert "2 sites that withheld figures over too few examples" in logged.text

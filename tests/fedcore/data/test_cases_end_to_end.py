@@ -147,9 +147,7 @@ def banks(folder, tmp_path_factory):
         bank("blank", 30, [("blank1", "full21")], labelled=False),
         bank("island", 300, [], 3),
     ]
-    with pytest.MonkeyPatch.context() as patch:  # or figures over three frauds would be withheld
-        patch.setattr("client_app.session.FEWEST_EXAMPLES", 0)
-        return trellis.run(sites=sites, settings=QUICK_NODES, out=tmp_path_factory.mktemp("run"))
+    return trellis.run(sites=sites, settings=QUICK_NODES, out=tmp_path_factory.mktemp("run"))
 
 
 @pytest.mark.parametrize(("site", "nodes"), [("clean", 30), ("blank", 30), ("island", 300)])
