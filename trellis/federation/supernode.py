@@ -10,6 +10,7 @@ from trellis.flower.runs import plain
 from trellis.flower.supervisor import Command, Supervisor
 
 RECORD = re.compile(r"(DEBUG|INFO|WARNING|ERROR|CRITICAL) *: *(.*)")
+HALF_RECEIVED = re.compile(r"^Failed to receive message|status\. Ignoring message")
 # The time to say goodbye, without which the SuperLink would refuse the site for a minute.
 GRACE_SECONDS = 5
 
@@ -43,8 +44,8 @@ class SuperNode:
             log.info("Connected to %s as %s.", self.kit.address, self.kit.name)
         elif "Failed to initialize the connection" in text:
             self.refused = True
-        elif text.startswith("Failed to receive message"):
-            # If the executor has answered it all the same, every later reply would go out late.
+        elif HALF_RECEIVED.search(text):
+            # The executor would wait for the rest, or leave a reply that delays every later one.
             self._out_of_step = True
         elif text and self.joined and self._level in ("ERROR", "CRITICAL"):
             log.warning("Flower: %s", text)

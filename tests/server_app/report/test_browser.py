@@ -12,6 +12,7 @@ from fedcore.data.node_benchmarks import load_site
 from fedcore.pages.templates import write_page
 from fedcore.settings import resolve
 from server_app.report.page import write_report
+from server_app.run_folder import RunFolder
 from trellis.local import LocalGrid, node_configs, run_locally
 
 
@@ -49,7 +50,8 @@ def test_failed_run(browse, run, hostile):
 
 
 def test_running_run(browse, run):
-    page = browse(write_report(run.running))
+    with RunFolder(run.running).claimed():
+        page = browse(write_report(run.running))
     last = json.loads((run.running / "metrics.jsonl").read_text().splitlines()[-1])
 
     assert_self_contained(page)

@@ -56,6 +56,12 @@ def main(grid, context):
     messages = [Message(RecordDict(), node, "train") for node in grid.get_node_ids()]
     for reply in grid.send_and_receive(messages, timeout=100):
         print(reply.error.reason if reply.has_error() else "It ran.")
+    # End the run while c waits for the content of a message, which is never uploaded.
+    import flwr.superlink.grid.http_grid as uploads
+    uploads.push_objects = lambda *_, **__: None
+    (c,) = [node.node_id for node in grid.get_nodes() if node.name == "c"]
+    grid.push_messages([Message(RecordDict(), c, "train")])
+    time.sleep(4)
 """
 SUBMIT = """
 import pathlib, sys
@@ -172,12 +178,15 @@ def test_a_failing_site_sends_only_the_kind_of_its_error(federation):
     assert detail.removeprefix("error: ") not in run.output
 
 
-def test_no_site_runs_a_submitted_bundle(federation):
+def test_no_site_runs_a_submitted_bundle_or_is_wedged_by_its_end(federation):
     federation.serve("anomaly")
+    joins = federation.sites["c"].output.count("Connected to")
     output = federation.hub.call(sys.executable, "-c", SUBMIT, BUNDLE)
     assert output.count("This site runs only Trellis.") == len(SITES)
     marks = {mark.parent.name for mark in federation.hub.home.glob("*/mark")}
     assert marks == {"coordinator"}  # whose ServerApp is in the same file
+    # Flower leaves such a SuperNode with a task that can never be done.
+    federation.sites["c"].wait_for_text("Connected to", joins + 1)
 
 
 def test_other_users_of_a_site_cannot_take_its_tasks(federation):
