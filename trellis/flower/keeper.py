@@ -1,13 +1,15 @@
 """Run one command, and end it and all that it started once standard input closes.
 
 The supervisor holds the other end of that input, so this works however the supervisor ends,
-even by SIGKILL. Usage: `python keeper.py GRACE_SECONDS COMMAND...`.
+even by SIGKILL. One that was killed leaves its scratch folder, which then goes as well.
+Usage: `python keeper.py GRACE_SECONDS SCRATCH COMMAND...`.
 """
 
 import contextlib
 import ctypes
 import os
 import queue
+import shutil
 import signal
 import subprocess
 import sys
@@ -18,7 +20,7 @@ import psutil
 PR_SET_CHILD_SUBREAPER = 36
 
 
-def keep(command: list[str], grace: float) -> int:
+def keep(command: list[str], grace: float, scratch: str) -> int:
     """Return the command's status as a shell would. Asked to stop, it gets `grace` seconds."""
     if sys.platform == "linux":
         # Orphans then become this process's children, and can still be found.
@@ -27,10 +29,11 @@ def keep(command: list[str], grace: float) -> int:
     reasons_to_stop: queue.SimpleQueue[str] = queue.SimpleQueue()
     signal.signal(signal.SIGTERM, lambda *_: reasons_to_stop.put("signal"))
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
-    ended = threading.Event()
+    ended, orphaned = threading.Event(), threading.Event()
 
     def watch_input() -> None:
-        os.read(sys.stdin.fileno(), 1)
+        if not os.read(sys.stdin.fileno(), 1):  # a supervisor that lives says goodbye
+            orphaned.set()
         reasons_to_stop.put("input closed")
 
     def watch_child() -> None:
@@ -46,6 +49,8 @@ def keep(command: list[str], grace: float) -> int:
         ended.wait(grace)
     status = -signal.SIGKILL if child.returncode is None else child.returncode
     _kill_descendants()
+    if orphaned.is_set():
+        shutil.rmtree(scratch, ignore_errors=True)
     return status if status >= 0 else 128 - status
 
 
@@ -59,4 +64,4 @@ def _kill_descendants() -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(keep(sys.argv[2:], float(sys.argv[1])))
+    sys.exit(keep(sys.argv[3:], float(sys.argv[1]), sys.argv[2]))

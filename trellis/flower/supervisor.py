@@ -10,7 +10,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from fedcore.errors import RunError
@@ -38,9 +38,9 @@ class Service:
 
     def stop(self) -> int:
         """End the program if it still runs, hear it out, and return its exit status."""
-        self._keeper.terminate()
-        if self._keeper.stdin:
-            self._keeper.stdin.close()
+        if (line := self._keeper.stdin) and not line.closed:
+            with suppress(BrokenPipeError), line:
+                line.write("\n")
         status = self._keeper.wait()
         self._reader.join(timeout=5)
         return status
@@ -80,7 +80,7 @@ class Supervisor:
         if not shutil.which(str(command[0]), path=self.environment["PATH"]):
             raise RunError(f"Cannot start {name}: {command[0]} is not installed.")
         keeper = subprocess.Popen(
-            [sys.executable, "-P", KEEPER, str(grace), *map(str, command)],
+            [sys.executable, "-P", KEEPER, str(grace), self.folder, *map(str, command)],
             cwd=self.folder,
             env={**self.environment, **(environment or {})},
             stdin=subprocess.PIPE,

@@ -24,7 +24,10 @@ from tests.trellis.federation.programs import as_flags
 
 SITES = ["a", "b"]
 COMMON = {"seed": 100, "quorum": 1.0, "deadline": 100, "pages": False, "rounds": 5}
-JOBS = [COMMON | {"task": "anomaly"}, COMMON | {"task": "nodes"}]
+JOBS = [
+    COMMON | {"task": "anomaly"},
+    COMMON | {"task": "nodes", "classifier.hops": 1, "classifier.scorer-steps": 2},
+]
 MOST_ATTEMPTS = 4
 AT_A_SITE = ["kill", "terminate", "cut power", "stall", "unplug", "fill disk"]
 AT_THE_COORDINATOR = ["kill", "terminate", "cut power", "stall", "fill disk", "stop", "interrupt"]
