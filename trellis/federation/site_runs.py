@@ -14,7 +14,7 @@ from fedcore.settings.model import default_runs_folder
 from server_app.wording import format_bytes
 
 DAY_SECONDS = 24 * 3600
-SWEEP_SECONDS = 60
+SWEEP_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -27,16 +27,18 @@ class SiteRun:
         return self.folder.parents[1].name
 
     @property
-    def holds_keys(self) -> bool:
-        return any(Checkpoints(self.folder).folder.glob("*-key.*"))
+    def key_folders(self) -> set[Path]:
+        """Its checkpoint until it finishes, and any that an earlier release left."""
+        return {path.parent for path in self.folder.glob("**/checkpoint/*-key.*")}
 
     @property
     def changed(self) -> float:
         return max(path.lstat().st_mtime for path in [self.folder, *self.folder.iterdir()])
 
     def __str__(self) -> str:
-        has_model = (self.folder / "model").is_dir()
-        state = "unfinished" if self.holds_keys else "finished" if has_model else "abandoned"
+        state = "finished" if (self.folder / "model").is_dir() else "abandoned"
+        if Checkpoints(self.folder).folder in self.key_folders:
+            state = "unfinished"
         size = format_bytes(sum(path.lstat().st_size for path in self.folder.rglob("*")))
         when = f"{datetime.fromtimestamp(self.changed):%F %R}"
         return f"{self.run}  {self.folder.name}  {state:10}  {when}  {size:>9}"
@@ -82,8 +84,9 @@ class Sweeper:
         self.last, limit = time.monotonic(), time.time() - self.keep_days * DAY_SECONDS
         try:
             for each in find_runs(self.out):
-                if each.folder.name == self.site and each.holds_keys and each.changed < limit:
-                    shutil.rmtree(Checkpoints(each.folder).folder)
-                    log.info("Run %s was abandoned, so its keys are deleted.", each.run)
+                if each.folder.name == self.site and each.changed < limit:
+                    for folder in each.key_folders:
+                        shutil.rmtree(folder)
+                        log.info("Deleted the abandoned keys in %s.", folder)
         except OSError as error:
             log.warning("Cannot delete the keys of abandoned runs: %s", error)

@@ -20,7 +20,9 @@ COLOR = re.compile(r"\x1b\[[\d;]*m")
 ACTOR_PREFIX = re.compile(r"^\(ClientAppActor pid=\d+\) ")
 STARTED = re.compile(r"Successfully started run (\d+)")
 # Greetings, a boxed error that is raised anyway, and the last calls of a run that was stopped.
-CHATTER = re.compile(r"(🎊 )?Successfully installed |[╭│╰]|.*Runtime task-token authentication")
+CHATTER = re.compile(
+    r"(🎊 )?Successfully installed |[╭│╰]|.*(Runtime task-token authentication|Run is finished)"
+)
 FAILURE_PREFIX = re.compile(r"^\w+ failed with exception: ")
 
 

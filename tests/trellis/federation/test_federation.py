@@ -209,7 +209,6 @@ def test_anomaly_matches_the_local_engine_whatever_is_killed(federation):
     killed.look()
     killed.process.kill()
     assert not killed.survivors(seconds=30)
-    assert killed.scratch and not any(folder.exists() for folder in killed.scratch)
     federation.start_site("b")
 
     run.wait_for(lambda: rounds_done(out) >= 3)

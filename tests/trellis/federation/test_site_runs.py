@@ -5,6 +5,7 @@ import pytest
 
 from client_app.checkpoints import Checkpoints
 from fedcore.errors import SettingsError
+from fedcore.migration import KEPT
 from trellis.federation.site_runs import DAY_SECONDS, Sweeper, describe_runs, remove_runs
 
 
@@ -26,6 +27,8 @@ def states(out):
 def test_only_this_sites_abandoned_keys_are_swept(tmp_path):
     leave_run(tmp_path, "old", days=15)
     leave_run(tmp_path, "recent", days=13)
+    earlier = Checkpoints(tmp_path / "done/sites/a" / KEPT)
+    earlier.put_bytes("run-key", b"x")
     leave_run(tmp_path, "done", days=15, finished=True)
     leave_run(tmp_path, "neighbor", days=15, site="b")
     simulated = leave_run(tmp_path, "simulation", days=15)
@@ -38,6 +41,7 @@ def test_only_this_sites_abandoned_keys_are_swept(tmp_path):
         "recent": "unfinished",
     }
     assert "run-key" in Checkpoints(simulated)
+    assert "run-key" not in earlier
 
 
 def test_only_listed_runs_can_be_removed(tmp_path):

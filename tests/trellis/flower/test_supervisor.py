@@ -40,7 +40,7 @@ def test_no_process_outlives_the_supervisor(tmp_path, stop):
         program.wait()
         tidy = stop in (signal.SIGINT, signal.SIGTERM)
         assert not program.survivors(seconds=0 if tidy else 20)
-        assert not (tidy and any(folder.exists() for folder in program.scratch))
+        assert program.scratch and not any(folder.exists() for folder in program.scratch)
     finally:
         program.cut_power()
 
