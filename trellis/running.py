@@ -13,6 +13,7 @@ from client_app.source import SIMULATED, Source, read_source, results_folder
 from fedcore.data.benchmarks import count_sites
 from fedcore.data.forms import GraphPart
 from fedcore.data.ownership import Part, require_a_shared_edge, require_one_owner
+from fedcore.data.schema import Outline, agree
 from fedcore.data.site_names import name_problem
 from fedcore.errors import DataError, PolicyError, RunError, SettingsError
 from fedcore.log import log, log_to_console
@@ -192,7 +193,7 @@ def _read_all(settings: Settings, named: Mapping[str, Any]) -> list[Source]:
 
 
 def _require_one_graph(sources: list[Source], settings: Settings) -> None:
-    """The coordinator checks the nodes on edges between sites. Here all nodes are at hand."""
+    """The coordinator can check only the nodes on edges between sites. Here all are at hand."""
     from pandas.util import hash_array
 
     parts = {
@@ -201,6 +202,9 @@ def _require_one_graph(sources: list[Source], settings: Settings) -> None:
         if isinstance(data := source.data, GraphPart)
     }
     require_one_owner(parts)
+    if parts and settings.strategy != "alone":
+        first, *others = (Outline.of(source.data) for source in sources)
+        agree(first, others)  # raises what every site would raise of the classes
     if settings.neighbors != "none":
         require_a_shared_edge(parts)
 

@@ -77,6 +77,14 @@ class Cells:
         codes = np.array([code_of.get(value, -1) for value in spelled], dtype=np.int64)
         return Categories(codes[self.positions_in(typed)], np.array(values, dtype=object))
 
+    def respelled(self) -> Self:
+        """Return the cells under their `plain` spelling."""
+        typed = pc.unique(self.text)
+        spelled = pa.array(map(plain, typed.to_pylist()), pa.string())
+        if spelled.equals(typed):
+            return self
+        return replace(self, text=pa.chunked_array([spelled.take(self.positions_in(typed))]))
+
     def examples(self, chosen: BoolArray) -> str:
         """Quote the first few chosen cells with their rows."""
         found = np.flatnonzero(chosen)

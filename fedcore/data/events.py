@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 
 from fedcore.arrays import FloatArray, IntArray
 from fedcore.data.edge_tables import TIME_REMEDY, read_edges
@@ -15,11 +14,9 @@ from fedcore.data.source import OpenFolder
 
 def spell_events_one_way(source: OpenFolder) -> None:
     """A kind of event is a category as well as a node, so it is spelled as categories are."""
-    cells = source.edges["event"]
-    codes, kinds = cells.categories()
-    mention_lookalikes(source, cells, kinds)
-    spelled = pa.chunked_array([pa.array(kinds, pa.string()).take(codes)])
-    source.tables["events"] = source.edges.with_column(cells.header, spelled)
+    cells = source.edges["event"].respelled()
+    mention_lookalikes(source, cells, cells.categories().values)
+    source.tables["events"] = source.edges.with_column(cells.header, cells.text)
 
 
 def read_steps(

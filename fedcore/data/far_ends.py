@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedcore.arrays import BoolArray, IntArray
-from fedcore.data.cells import Cells, Table, number_ids
+from fedcore.data.cells import Cells, Table, number_ids, plain
 from fedcore.data.lookup import encode, positions
 from fedcore.data.problems import counted, listed, shown
 from fedcore.data.roles import ENDS
@@ -44,13 +44,13 @@ def is_here(source: OpenFolder, end: str) -> BoolArray:
     """Return for which edges the `source` or `target` is not said to be at another site."""
     if f"{end}_site" not in source.edges:
         return np.ones(len(source.edges), dtype=bool)
-    return source.edges[f"{end}_site"].among(["", source.name])
+    return source.edges[f"{end}_site"].among(["", plain(source.name)])
 
 
 def complete_nodes(source: OpenFolder) -> None:
     """Where the edges say whose each end is, or are all there is, they list the site's nodes."""
+    _spell_sites_one_way(source)
     edges, nodes, findings = source.edges, source.tables.get("nodes"), source.findings
-    _refuse_second_spellings_of_sites(source)
     labels, transactions = source.tables.get("labels"), source.structure == "transactions"
     if nodes is not None and not (
         transactions and names_sites(edges) and not nodes.other_headers()
@@ -69,6 +69,9 @@ def complete_nodes(source: OpenFolder) -> None:
     ids, targets = (encode(cells.text)[0] for cells in mentions)
     _refuse_lookalikes(source, mentions, targets := _absent(targets, ids), ids)
     ids = pa.concat_arrays([ids, targets])
+    if source.site.ids != "exact" and pc.all(pc.match_substring_regex(ids, r"^\d+\.0$")).as_py():
+        fault = "every id has a decimal point, which other sites' would lack"
+        mentions[0].refuse(~mentions[0].blank, fault, "Export ids as text.", findings)
     if labels is not None:
         unlinked = _absent(pc.unique(labels["node"].text), ids)
         _refuse_lookalikes(source, [labels["node"]], unlinked, ids)
@@ -84,8 +87,8 @@ def complete_nodes(source: OpenFolder) -> None:
             f"All {counted(len(ids), 'node')} in {edges.file} are taken to be this site's. If some "
             "are not, add 'source_site' and 'target_site', or list its own in nodes.csv."
         )
-    elif not len(rows):
-        sites = {site for end in ENDS for site in pc.unique(_sites(edges, end).text).to_pylist()}
+    elif not len(rows) and len(edges):
+        sites = {site for end in ENDS for site in edges[f"{end}_site"].categories().values}
         findings.problem(
             f"{edges.file} names the sites {listed(sorted(sites))}, and this one is called "
             f"{shown(source.name)}. Give its name in site.yaml, as in `name: north`."
@@ -138,18 +141,17 @@ def have_lookalikes(ids: pa.Array) -> bool:
     return bool(rounded) or len(pc.unique(keys)) < len(ids)
 
 
-def _refuse_second_spellings_of_sites(source: OpenFolder) -> None:
-    spellings = {class_key(source.name): source.name}
-    for cells in (_sites(source.edges, end) for end in ENDS):
+def _spell_sites_one_way(source: OpenFolder) -> None:
+    """Spell names of sites as categories are, and refuse two that differ only in their writing."""
+    spellings = {class_key(plain(source.name)): plain(source.name)}
+    for role in (f"{end}_site" for end in ENDS if f"{end}_site" in source.edges):
+        cells = source.edges[role].respelled()
+        source.tables[source.structure] = source.edges.with_column(cells.header, cells.text)
         names = sorted(pc.unique(cells.text).to_pylist())
         second = [name for name in names if spellings.setdefault(class_key(name), name) != name]
         if second:
             fault = f"another spelling of the site {shown(spellings[class_key(second[0])])}"
             cells.refuse(cells.among(second), fault, "Spell each one way.", source.findings)
-
-
-def _sites(edges: Table, end: str) -> Cells:
-    return edges[f"{end}_site"] if f"{end}_site" in edges else edges[end].take(np.arange(0))
 
 
 def _absent(ids: pa.Array, known: pa.Array) -> pa.Array:

@@ -126,6 +126,10 @@ def _as_the_model_has(
         source.findings.notice(
             f"{table.file}: ignored the columns {listed(extra, None)}, which the model lacks."
         )
+    for name in sorted(wanted & columns.keys()) if source.model.held is None else []:
+        cells, _ = columns[name]  # such a model does not say whether this site had values
+        if layout.columns[name].kind != "blank" and len(cells) and cells.blank.all():
+            source.findings.notice(f"{cells.place}: blank throughout, which may skew all scores.")
     for name in ready.numeric.keys() & extra:
         del ready.numeric[name]
     return {name: (columns[name][0], layout.columns[name].kind) for name in wanted & columns.keys()}

@@ -55,7 +55,9 @@ def build_graph_part(source: OpenFolder) -> GraphPart:
     edge_index, edges = settle_edges(edges, ends, len(ids) + len(far_names), table.file, findings)
     return GraphPart(
         node_ids=node_ids,
-        node_names=source.name + UNIT_SEPARATOR + node_ids if names_sites(table) else node_ids,
+        node_names=plain(source.name) + UNIT_SEPARATOR + node_ids
+        if names_sites(table)
+        else node_ids,
         far_names=as_objects(far_names),
         edge_index=edge_index,
         features=features,

@@ -31,6 +31,14 @@ def test_a_stored_model_gives_the_table_that_it_gave(stored):
     pd.testing.assert_frame_equal(table, expected, check_dtype=False, atol=0.011)
 
 
+def test_a_stored_model_is_blind_to_the_columns_and_time_of_edges(stored):
+    model, data = trellis.load_model(stored / "finished/sites/a/model", "cpu"), stored / "data/a"
+    before = model.score(data)
+    edges = pd.read_csv(data / "edges.csv", dtype=str)
+    edges.assign(time=edges.index, amount=2.5, note="2 kg").to_csv(data / "edges.csv", index=False)
+    pd.testing.assert_frame_equal(model.score(data), before)
+
+
 def contents(folder):
     kinds = {".safetensors", ".json", ".jsonl"}
     return {path.read_bytes() for path in folder.rglob("*") if path.suffix in kinds}

@@ -168,6 +168,9 @@ def test_a_table_of_transactions_alone_is_a_site(read, refusal, contents):
         transactions=BETWEEN_BANKS.replace(",,", ",north,"), name="west"
     )
     assert "but for a decimal point" in refusal(transactions="source,target\n1,2.0\n2,3.0\n")
+    assert "every id has a decimal point" in refusal(transactions="source,target\n1.0,2.0\n")
+    accents = read(transactions=BETWEEN_BANKS.replace("north", "zürich"), name="zu\u0308rich")
+    assert accents.data.node_names[0] == "zürich\x1f1"
     misspelt = BETWEEN_BANKS.replace("2,1,north", "2,1,North")
     assert "another spelling of the site 'north'" in refusal(transactions=misspelt, name="north")
 

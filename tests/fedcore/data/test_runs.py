@@ -59,6 +59,15 @@ def test_the_coordinator_refuses_them_from_pseudonyms_alone(read, tmp_path, caus
     assert not list((tmp_path / "run").glob("sites/*/model"))
 
 
+def test_two_spellings_of_a_class_are_refused_before_anything_starts(tmp_path):
+    sites = {"a": bank("a", "b"), "b": bank("b", "a")}
+    sites["a"]["nodes"]["label"] = np.resize([True, False], 20)
+    sites["b"]["nodes"]["label"] = np.resize([1, 0], 20)
+    with pytest.raises(trellis.TrellisError, match="spell one class as '0', 'false'"):
+        trellis.run(sites=sites, settings=QUICK, out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
 @pytest.fixture(scope="module")
 def banks(tmp_path_factory):
     """Only the first bank has the columns `x` and `amount`."""
