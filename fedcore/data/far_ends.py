@@ -10,14 +10,12 @@ import pyarrow.compute as pc
 
 from fedcore.arrays import BoolArray, IntArray
 from fedcore.data.cells import Cells, Table, number_ids, plain
+from fedcore.data.forms import UNIT_SEPARATOR
 from fedcore.data.lookup import encode, positions
 from fedcore.data.problems import counted, listed, shown
 from fedcore.data.roles import ENDS
 from fedcore.data.source import OpenFolder
 from fedcore.data.spellings import class_key
-
-# Joins a site's name and an id where ids are unique only within a site.
-UNIT_SEPARATOR = "\x1f"
 
 
 def _without(pattern: str, rest: str, ids: pa.Array) -> pa.Array:

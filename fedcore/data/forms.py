@@ -10,6 +10,8 @@ from scipy.sparse import csr_array
 from fedcore.arrays import BoolArray, FloatArray, IntArray, TextArray
 
 MAX_CLASSES = 256
+# Joins a site's name and an id where ids are unique only within a site.
+UNIT_SEPARATOR = "\x1f"
 
 
 class Split(IntEnum):

@@ -5,9 +5,9 @@ import numpy as np
 from fedcore.arrays import BoolArray, IntArray
 from fedcore.data.cells import Cells, Table, as_objects, first_rows, number_ids, plain
 from fedcore.data.edge_tables import read_edges, settle_edges
-from fedcore.data.far_ends import UNIT_SEPARATOR, complete_nodes, locate_ends, names_sites
+from fedcore.data.far_ends import complete_nodes, locate_ends, names_sites
 from fedcore.data.features import read_features
-from fedcore.data.forms import Categories, Features, GraphPart
+from fedcore.data.forms import UNIT_SEPARATOR, Categories, Features, GraphPart
 from fedcore.data.labels import declared_classes, read_classes, read_node_split
 from fedcore.data.marks import gather_marks
 from fedcore.data.problems import counted, listed, shown

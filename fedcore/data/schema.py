@@ -12,7 +12,16 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from fedcore.arrays import FloatArray
-from fedcore.data.forms import MAX_CLASSES, Edges, Encoded, Features, GraphPart, SiteData, Split
+from fedcore.data.forms import (
+    MAX_CLASSES,
+    UNIT_SEPARATOR,
+    Edges,
+    Encoded,
+    Features,
+    GraphPart,
+    SiteData,
+    Split,
+)
 from fedcore.data.layout import Column, EdgeLayout, Layout
 from fedcore.data.problems import listed
 from fedcore.data.spellings import class_key
@@ -50,6 +59,7 @@ class Held(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     directed: bool
+    name: str | None = None  # the site's, if its edges say whose each end is
     # For `nodes` and `edges`, each column's share of rows with a value. The time is one.
     filled: dict[str, dict[str, float]]
 
@@ -101,7 +111,9 @@ class Schema(Layout):
     def held_by(self, data: SiteData) -> Self:
         """Return the schema as one site keeps it, to hold new data against what it trained on."""
         filled = {file: shares for file, (_, shares) in _filled(data).items()}
-        held = Held(directed=bool(data.edges and data.edges.directed), filled=filled)
+        first = str(data.node_names[0]) if isinstance(data, GraphPart) else ""
+        name = first.partition(UNIT_SEPARATOR)[0] if UNIT_SEPARATOR in first else None
+        held = Held(directed=bool(data.edges and data.edges.directed), name=name, filled=filled)
         return self.model_copy(update={"held": held})
 
     def withheld(self, file: str) -> set[str]:

@@ -87,7 +87,10 @@ class Inputs:
             roles.require_named_columns(tables)
         if model is None and (problem := name_problem(self.name)):
             self.findings.problem(f"{problem} Give another in {SITE_FILE}, as in `name: north`.")
-        return OpenFolder(self.name, task, self.site, tables, self.findings, model)
+        # New data lies in a folder of any name, and is still that of the site that trained.
+        trained = model.held.name if model and model.held else None
+        name = self.site.name or trained or self.name
+        return OpenFolder(name, task, self.site, tables, self.findings, model)
 
     def advise(self) -> None:
         """Add to the findings what may help when a table or a column is not found."""

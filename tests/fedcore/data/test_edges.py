@@ -175,6 +175,12 @@ def test_a_table_of_transactions_alone_is_a_site(read, refusal, contents):
     assert "another spelling of the site 'north'" in refusal(transactions=misspelt, name="north")
 
 
+def test_new_transactions_are_those_of_the_site_that_trained(read, folder, contents):
+    data = read(transactions=BETWEEN_BANKS, name="north").data
+    new = folder(transactions=BETWEEN_BANKS, name="next-week")
+    assert contents(read_for_scoring(new, schema_of(data), "nodes").data) == contents(data)
+
+
 @pytest.mark.parametrize("file", ["nodes", "labels"])
 def test_beside_transactions_only_the_labelled_accounts_need_a_row(read, contents, file):
     data = read({file: "node,label\n1,x\n4,y\n"}, transactions=BETWEEN_BANKS, name="north").data
