@@ -249,14 +249,15 @@ def test_the_audit_finds_column_names_in_an_unsealed_outline(tmp_path, monkeypat
 
 
 def test_a_route_does_not_say_which_site_a_destination_is():
-    everyone = np.arange(5, dtype=np.uint64).tobytes()
+    nodes = np.arange(20, dtype=np.uint64)
     names = [f"site-{number:02}" for number in range(20)]
 
     def own_number():
         state = RunState(run="run", settings="", members={n: Member(counts={}) for n in names})
         exchange = Exchange(state, catalogue(Settings(task="nodes")), [names], embed=False)
-        for name in names:
-            terms = {"boundary": Term(content=msgpack.packb([everyone, everyone]))}
+        for own, name in enumerate(names):
+            claim = [np.delete(nodes, own).tobytes(), nodes[own].tobytes()]
+            terms = {"boundary": Term(content=msgpack.packb(claim))}
             exchange.add(name, Reply(step=Step(number=1, name="open", kind="once"), terms=terms))
         exchange.post_totals(1)
         (result,) = state.results_for(names[0])
