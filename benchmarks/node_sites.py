@@ -44,18 +44,18 @@ class TunedSite:
         self.schedule = schedule
         view = _two_hop_view(whole, own) if summed else _own_view(whole, own)
         classes = int(whole.labels.max()) + 1
-        self.network = build_network(view.x.shape[1], classes, architecture, seed=0).to(device)
-        self.graph = Graph(view, architecture.heads, device)
+        self.view = view
+        self.network = build_network(view.inputs, classes, architecture, seed=0).to(device)
+        self.graph = Graph.of(view, device)
         targets = label_targets(self.labels, self.trains, classes)
-        trainer = Trainer(self.network, self.graph, targets, schedule, proximal_mu)
+        trainer = Trainer(self.network, view, self.graph, targets, schedule, proximal_mu)
         self.train = trainer.eager_round if eager else trainer.train
         arguments = self.network, self.graph, len(own)
         self.predict = partial(predict, *arguments) if eager else predictor(*arguments)
 
     def reference(self) -> ReferenceSite:
-        graph = self.graph
         return ReferenceSite(
-            self.network, graph.view, self.labels, self.trains, self.schedule, graph.device
+            self.network, self.view, self.labels, self.trains, self.schedule, self.graph.device
         )
 
 

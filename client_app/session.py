@@ -44,7 +44,8 @@ class Session:
         self.folder = results_folder(run, self.name, settings, node_config)
         self.source.require_consent(settings, self.folder)
 
-        real = not is_simulated(node_config)
+        if real := not is_simulated(node_config):
+            self.source.require_own_network(settings)
         self.checkpoints = Checkpoints(self.folder, durable=real)
         with naming_a_full_disk(self.folder):
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # its log quotes its data

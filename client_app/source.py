@@ -10,8 +10,9 @@ from client_app.checkpoints import Checkpoints
 from fedcore.consent import Policy
 from fedcore.data import benchmarks
 from fedcore.data.forms import SiteData
-from fedcore.errors import SettingsError
+from fedcore.errors import PolicyError, SettingsError
 from fedcore.migration import KEPT
+from fedcore.nodes.architecture import BUILT_IN
 from fedcore.settings import Settings
 from fedcore.settings.model import default_runs_folder
 
@@ -28,6 +29,7 @@ class Source:
     device: str | None = None
     notices: Sequence[str] = ()
     policy: Policy | None = None  # benchmarks, and objects that the caller holds, need none
+    network: str | None = None  # the one network of its own that the site lets a run load
 
     def require_consent(self, settings: Settings, results: Path) -> None:
         """Refuse what the policy does not allow. `results` is the site's folder in this run."""
@@ -37,10 +39,20 @@ class Source:
         if (results / KEPT).exists() or Checkpoints(results).are_outdated():
             policy = replace(policy, allow=policy.allow | {"scores"})
             detector = settings.detector.model_copy(update={"motifs": False})
-            settings = settings.model_copy(update={"detector": detector})
+            classifier = settings.classifier.model_copy(update={"fold_all": True})
+            settings = settings.model_copy(update={"detector": detector, "classifier": classifier})
         policy.require_consent(self.name, policy.settle(settings))
         if self.ledger and "closed" not in (checkpoints := Checkpoints(results)):
             self.ledger.require_room(settings, ledger_entry(checkpoints))
+
+    def require_own_network(self, settings: Settings) -> None:
+        """A real site imports no code that only the coordinator names."""
+        network = settings.classifier.network
+        if settings.task == "nodes" and network not in (*BUILT_IN, self.network):
+            raise PolicyError(
+                f"{self.name} refuses classifier.network={network}, which is code that it would "
+                f"import. If you trust it, write `network: {network}` in its site.yaml."
+            )
 
     @property
     def ledger(self) -> Ledger | None:
@@ -96,7 +108,14 @@ def read_source(path: Path, settings: Settings, name: str | None = None) -> Sour
     from fedcore.data.folder import read_folder
 
     folder = read_folder(path, settings.task)
-    return Source(name or folder.name, folder.data, folder.device, folder.notices, folder.policy)
+    return Source(
+        name or folder.name,
+        folder.data,
+        folder.device,
+        folder.notices,
+        folder.policy,
+        folder.network,
+    )
 
 
 def results_folder(run: str, name: str, settings: Settings, node_config: Mapping[str, Any]) -> Path:

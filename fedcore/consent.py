@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from fedcore.settings import Settings
 
 RISKS = {
-    "scores": "a site adjacent to a node can often tell its predicted class",
+    "scores": "a site adjacent to a node can often tell its predicted class or risk level",
     "features": "other sites can solve the sums for the feature rows of this site's nodes",
     "labels": "other sites can read the true labels of this site's training nodes",
     "profile": "other sites can test whether this site holds a given graph",
@@ -33,6 +33,8 @@ def consents_needed(settings: "Settings") -> dict[str, str]:
     needed = {word: f"{key}={values[key]}".lower() for word, key in keys.items()}
     if needed.get("profile") == "profile=local":
         needed["profile"] = "detector.motifs=true"
+    if "scores" in needed and not settings.classifier.fold_all:
+        needed["labels"] = "classifier.fold-all=false"
     return needed
 
 

@@ -11,6 +11,11 @@ SETTINGS_OF_VERSION_1: dict[str, Any] = {
     "calibration": "local",
     "detector.weights": "tuned",
     "network.masking": False,
+    "classifier.own-row": False,
+    "classifier.edge-columns": False,
+    "classifier.patience": None,
+    "classifier.trees": False,
+    "classifier.fold-all": False,
 }
 
 

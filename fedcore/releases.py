@@ -126,6 +126,14 @@ def blended(settings: "Settings") -> bool:
     return for_nodes(settings) and settings.is_blended
 
 
+def with_trees(settings: "Settings") -> bool:
+    return for_nodes(settings) and settings.grows_trees
+
+
+def with_network(settings: "Settings") -> bool:
+    return for_nodes(settings) and settings.classifier.network != "none"
+
+
 def summing(*kinds: str) -> "Callable[[Settings], bool]":
     return lambda settings: for_nodes(settings) and settings.neighbors in kinds
 
@@ -214,14 +222,22 @@ BOUNDS = declare(Release(
 CLASS_SCORES = declare(Release(
     "class scores", Route.EDGES,
     "Predicted class probabilities, and how many were added. They often show an adjacent node's "
-    "predicted class, and whether it has a training label.",
+    "predicted class.",
     summing("scores"), consent="scores", limit=1, step=2.0**-10, signed=False))
 LABEL_SUMS = declare(Release(
     "label sums", Route.EDGES,
     "Training labels, and the other nodes' class probabilities. They often show an adjacent "
     "node's label.", summing("labels"), consent="labels", limit=1, step=2.0**-10, signed=False))
+RISK_LEVELS = declare(Release(
+    "risk levels", Route.EDGES,
+    "With a positive class, how likely a node is to have it and how likely its neighbors are, each "
+    "as one of 8 levels. They often show an adjacent node's levels, and so may narrow down a "
+    "column that decides them.",
+    lambda settings: CLASS_SCORES.used(settings) and settings.grows_trees,
+    consent="scores", limit=1, step=2.0**-10, signed=False))
 FEATURE_SUMS = declare(Release(
-    "feature sums", Route.EDGES, "Feature rows. Many can be solved for exactly.",
+    "feature sums", Route.EDGES,
+    "Feature rows, with the edge summaries. Many can be solved for exactly.",
     summing("features-1hop", "features-2hop"), consent="features", step=2.0**-10))
 RELAYED_SUMS = declare(Release(
     "relayed sums", Route.RELAY, "Each boundary node's whole feature sum, and its degree.",
@@ -235,15 +251,36 @@ FEATURE_COUNTS = declare(Release(
     "value can be looked up. A site adds only counts of 3 or more.", blended, limit=2.0**31))
 LINEAR_WEIGHTS = declare(Release(
     "linear weights", Route.MEAN, "The weights of logistic regressions on a node's row.", blended))
+CLASS_COUNTS = declare(Release(
+    "class counts", Route.SUM,
+    "Where there are two classes, how many train and val nodes have each.", for_nodes,
+    limit=2.0**31))
+SUMMARY_SCALES = declare(Release(
+    "summary scales", Route.SUM,
+    "The typical size, count, mean and deviation of each summary of a node's edges.", with_trees,
+    limit=2.0**24))
+TREE_SHAPES = declare(Release(
+    "tree shapes", Route.SUM,
+    "The splits of small trees, on a fixed grid, and not whose they are. Each leaf holds at least "
+    "20 of the proposer's nodes.", with_trees, limit=2.0**24))
+LEAF_SUMS = declare(Release(
+    "leaf sums", Route.SUM,
+    "The gradients and Hessians in each leaf of those trees, which tell its mix of classes, and "
+    "their validation loss. A site adds nothing to a leaf where it has under 5 nodes.", with_trees,
+    limit=2.0**24, step=2.0**-8))
+SCORE_COUNTS = declare(Release(
+    "score counts", Route.SUM,
+    "With a positive class, a histogram of the negative validation nodes' scores.", for_nodes,
+    limit=2.0**31))
 BLEND_STATISTICS = declare(Release(
     "blend statistics", Route.SUM, "The blend's validation loss, gradient and Hessian.", blended,
     limit=2.0**22, step=2.0**-10))
 NETWORK_WEIGHTS = declare(Release(
-    "network weights", Route.MEAN, "The weights of the graph network.", for_nodes))
+    "network weights", Route.MEAN, "The weights of the graph network.", with_network))
 VALIDATION_GAIN = declare(Release(
     "validation gain", Route.SUM,
-    "How many more validation nodes a round's network gets right than the best so far.",
-    for_nodes, limit=2.0**31))
+    "How much better a round's network does on validation nodes than the best so far.",
+    with_network, limit=2.0**26, step=2.0**-6))
 
 GRADIENT_STEPS = 15
 NOISY_HISTOGRAMS = declare(Release(

@@ -13,6 +13,20 @@ from server_app.wording import format_bytes, list_names
 
 COLUMNS = {"anomaly": ("loss", "auc", "f1"), "nodes": ("loss", "val_accuracy", "accuracy")}
 HEADLINES = ("auc", "f1", "accuracy", "val_accuracy", "average_precision")
+# With a class to alert on, accuracy says little.
+ALERT_COLUMNS = ("loss", "val_average_precision", "average_precision")
+ALERT_HEADLINES = ("average_precision", "average_precision_alone", "recall", "false_alarms", "auc")
+
+
+def columns_for(task: str, figures: Mapping[str, Any]) -> tuple[str, ...]:
+    return ALERT_COLUMNS if is_alerting(figures) else COLUMNS[task]
+
+
+def is_alerting(figures: Mapping[str, Any]) -> bool:
+    """Whether these are figures of a positive class of nodes, which only the sites know of."""
+    in_round = "average_precision" in figures and "round" in figures
+    ranked = in_round or bool({"recall", "false_alarms", "val_average_precision"} & figures.keys())
+    return ranked and "accuracy" in figures
 
 
 def log_start(settings: Settings, run: str) -> None:
@@ -46,7 +60,8 @@ def log_header(settings: Settings, state: RunState) -> None:
 
 
 def headlines(metrics: Mapping[str, Any]) -> str:
-    figures = ", ".join(f"{name} {metrics[name]:.3f}" for name in HEADLINES if name in metrics)
+    names = ALERT_HEADLINES if is_alerting(metrics) else HEADLINES
+    figures = ", ".join(f"{name} {metrics[name]:.3f}" for name in names if name in metrics)
     return figures or "no test figures"
 
 
@@ -70,11 +85,13 @@ def log_outcome(summary: Mapping[str, Any]) -> None:
 
 class RoundTable:
     def __init__(self, settings: Settings) -> None:
-        self.metrics = COLUMNS[settings.task]
+        self.metrics: tuple[str, ...] = COLUMNS[settings.task]
         self.clustered = settings.strategy == "cluster"
         self.headed = False
 
     def log(self, name: str, row: Mapping[str, Any], counts: Mapping[str, int]) -> None:
+        if self.metrics != ALERT_COLUMNS and is_alerting(row):
+            self.metrics, self.headed = ALERT_COLUMNS, False
         if not self.headed:
             self.headed = True
             log.info("")

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -18,6 +18,7 @@ from fedcore.data.site_names import name_problem
 from fedcore.errors import DataError, PolicyError, RunError, SettingsError
 from fedcore.log import log, log_to_console
 from fedcore.measures import combine, load_figures
+from fedcore.nodes.architecture import BUILT_IN
 from fedcore.progress import counted, showing
 from fedcore.settings import Settings, resolve
 from server_app.clock import Wait
@@ -66,6 +67,7 @@ def run(
     resume: bool = False,
     engine: Literal["local", "flower"] = "local",
     federation: Folder | None = None,
+    network: Callable[..., Any] | None = None,
 ) -> Result:
     """Train a federation, and return its result or raise a `TrellisError`.
 
@@ -79,11 +81,16 @@ def run(
         resume: continue the run in `out`.
         engine: simulate in this process, or through `flwr run`.
         federation: the coordinator's kit, to run on its real sites instead.
+        network: for `nodes`, the class of a PyG module to use in place of GFL-SAR.
     """
     log_to_console()
     keys = dict(settings or {})
     given = {"preset": preset and str(preset), "out": out and str(out), "resume": resume}
     keys |= {key: value for key, value in given.items() if value}
+    if network is not None:
+        from fedcore.nodes.custom import register
+
+        keys["classifier.network"] = register(network)
     _check_sites(sites)
     named = dict(sites) if isinstance(sites, Mapping) else {}
     if sites and not named:
@@ -143,6 +150,10 @@ def _simulate(settings: Settings, named: Mapping[str, Any], engine: str) -> None
     if RunFolder(Path(str(settings.out))).is_complete():
         log.info("The run in %s is complete, and every site has its model.", settings.out)
         return
+    if settings.task == "nodes" and settings.classifier.network not in BUILT_IN:
+        from fedcore.nodes.custom import find
+
+        find(settings.classifier.network)
     sources = _read_all(settings, named)
     if settings.resume:
         _refuse_changed_data(settings, sources)

@@ -19,6 +19,7 @@ from fedcore.data.writing import write_table
 from fedcore.device import choose_device
 from fedcore.errors import DataError, SettingsError
 from fedcore.log import log, log_to_console
+from fedcore.nodes.custom import Factory, register
 from fedcore.progress import showing
 
 MODELS: dict[str, Any] = {"anomaly": anomaly.AnomalyModel, "nodes": nodes.NodesModel}
@@ -65,10 +66,17 @@ def _require_known_neighbors(model: nodes.NodesModel, data: GraphPart) -> None:
         )
 
 
-def load_model(model_dir: str | PathLike[str], device: str = "auto") -> Model:
-    """Open the `model` folder that a run left at a site."""
+def load_model(
+    model_dir: str | PathLike[str], device: str = "auto", network: Factory | None = None
+) -> Model:
+    """Open the `model` folder that a run left at a site.
+
+    If the run had a `network` of your own that cannot be imported by its name, pass it again.
+    """
     folder = Path(model_dir)
     facts = storage.load(folder / "model.safetensors", ANOMALY_FORMAT, nodes.FORMAT).facts
+    if network is not None and "architecture" in facts:
+        register(network, facts["architecture"]["network"])
     return Model(facts["task"], MODELS[facts["task"]].load(folder, choose_device(device)))
 
 

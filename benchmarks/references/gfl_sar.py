@@ -3,6 +3,8 @@
 It starts from the weights of one of our networks, so tests can compare the two.
 """
 
+from copy import deepcopy
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -23,13 +25,18 @@ class ReferenceBranch(nn.Module):
         self.layers = nn.ModuleList(_stock_layer(ours, index) for index in range(3))
         self.norms = nn.ModuleList(nn.LayerNorm(width) for width in ours.widths)
         self.norms.load_state_dict(ours.norms.state_dict())
+        self.roots = deepcopy(ours.roots)
 
     def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
-        first, cyclic, last = self.layers
-        h = self.activate(self.norms[0](first.lin(x) if self.summed else first(x, edge_index)))
+        h = self.layers[0].lin(x) if self.summed else self.layer(0, x, edge_index)
+        h = self.activate(self.norms[0](h))
         for _ in range(self.cycles):
-            h = self.norms[1](h + cyclic(h, edge_index))
-        return self.activate(self.norms[2](last(self.activate(h), edge_index)))
+            h = self.norms[1](h + self.layer(1, h, edge_index))
+        return self.activate(self.norms[2](self.layer(2, self.activate(h), edge_index)))
+
+    def layer(self, number: int, h: Tensor, edge_index: Tensor) -> Tensor:
+        out = self.layers[number](h, edge_index)
+        return out + h @ self.roots[str(number)] if self.roots else out
 
     def activate(self, h: Tensor) -> Tensor:
         return F.dropout(F.leaky_relu(h, 0.2), self.dropout, self.training)

@@ -1,5 +1,6 @@
 """Apply what has been learned to a site's graph, in the same way during a run and after it."""
 
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,57 +9,117 @@ from scipy.sparse import csr_array
 from torch import nn
 
 from client_app.edges import NeighborSums
+from client_app.nodes import columns
 from fedcore import releases
 from fedcore.arrays import Arrays, FloatArray
 from fedcore.data.encoding import BUCKETS_PER_NAME
-from fedcore.data.forms import Encoded, GraphPart
+from fedcore.data.forms import Edges, Encoded, Features, GraphPart
+from fedcore.data.rare import without_rare_values
 from fedcore.data.schema import Schema
 from fedcore.layers import adjacency_matrix
-from fedcore.nodes import scorer, stacking
-from fedcore.nodes.architecture import FEATURE_SUMS, SCORE_SUMS, Architecture, Neighbors
+from fedcore.nodes import context, scorer, stacking
+from fedcore.nodes.architecture import BUILT_IN, FEATURE_SUMS, SCORE_SUMS, Architecture, Neighbors
+from fedcore.nodes.blend import blended
+from fedcore.nodes.boosting import forest_of
 from fedcore.nodes.classifier import build_network, predict
 from fedcore.nodes.coarsening import allowed_detail
-from fedcore.nodes.feature_sums import feature_terms, summed_view, term_counts
-from fedcore.nodes.graph import Graph, local_view, side_by_side, with_structure
+from fedcore.nodes.feature_sums import feature_terms, summed_view, term_counts, whole_nodes
+from fedcore.nodes.forest import Bins, binned
+from fedcore.nodes.graph import Graph, View, divide_rows, local_view, side_by_side, with_structure
 from fedcore.nodes.score_sums import Chains
 from fedcore.weights import load_module_state
 
 
+@dataclass(frozen=True)
+class Design:
+    """Which models there are, and what they read."""
+
+    schema: Schema
+    neighbors: Neighbors
+    architecture: Architecture
+    hops: int | None  # None without a blend
+    trees: bool
+
+
 class Pipeline:
-    """The stages from a site's graph to the blend's features. Each reads `learned` as it is then.
+    """The stages from a site's graph to its classes. Each reads `learned` as it is then.
 
     `learned` also holds arrays with a row for each own node: `labels`, `val_labels` and `folds`.
+    If what it computes is `shared`, summaries lose their extremes, as `data` has lost its own.
     """
 
     def __init__(
         self,
         data: GraphPart,
-        schema: Schema,
-        neighbors: Neighbors,
-        architecture: Architecture,
+        design: Design,
         learned: Arrays,
         device: torch.device,
+        *,
+        shared: bool = False,
     ) -> None:
-        self.schema = schema
-        self.neighbors = neighbors
-        self.architecture = architecture
+        self.data = data
+        self.shared = shared
+        self.design = design
+        self.schema = design.schema
         self.learned = learned
         self.device = device
         self.own = own = len(data.node_ids)
-        adjacency = adjacency_matrix(data.edge_index, own + len(data.far_names))
-        self.features = with_structure(schema.encode(data.features), adjacency)
-        # Without neighbor sums, not even the blend's statistics may reflect an edge between sites.
-        self.adjacency: csr_array = adjacency[:own, :own] if neighbors == "none" else adjacency
-        self.view = local_view(self.features, self.adjacency)
+        self.known = adjacency_matrix(data.edge_index, own + len(data.far_names))
+        # Without neighbor sums, no score or label travels by way of another site's node.
+        self.adjacency = self.known[:own, :own] if design.neighbors == "none" else self.known
+        self.totals: csr_array | None = None  # of feature rows
+        self.risks = np.empty((own, 0), np.float32)  # the neighbors' mean risk levels
+
+    async def exchange(self, edges: NeighborSums) -> None:
+        """Take part in all neighbor sums, once everything has been learned."""
+        await self.sum_features(edges)
+        if self.design.hops:
+            await self.propagate(edges)
+
+    def probabilities(self) -> FloatArray:
+        """Return [own nodes, classes]."""
+        if not self.design.hops:
+            return self.network_scores
+        return blended(self.complete_features, self.learned["blend"])
+
+    @cached_property
+    def edges(self) -> Edges:
+        return columns.edges_from_each_end(self.schema, self.data)
+
+    @cached_property
+    def summaries(self) -> Features:
+        summaries = columns.summarise(self.schema, self.data, self.edges)
+        if not self.shared:
+            return summaries
+        return without_rare_values(replace(self.data, features=summaries, edges=None)).features
+
+    @cached_property
+    def given(self) -> Encoded:
+        return self.schema.encode(self.data.features)
+
+    @cached_property
+    def features(self) -> Encoded:
+        """Each own node's row: the given columns and, with trees, the summaries of its edges."""
+        if not self.design.trees:
+            return with_structure(self.given, self.known)
+        shares = columns.shares_of_categories(self.schema, self.edges, self.own)
+        scales = self.learned["summary_scales"]
+        return columns.with_summaries(self.given, self.summaries, scales, shares)
 
     async def sum_features(self, edges: NeighborSums) -> None:
-        """Under feature sums, make each node's input the mean over it and all its neighbors."""
-        if self.neighbors in FEATURE_SUMS:
+        """Under feature sums, add up the rows of each node and of all its neighbors."""
+        if self.design.neighbors in FEATURE_SUMS:
             terms = feature_terms(side_by_side(*self.features), self.adjacency)
-            relay = releases.RELAYED_SUMS if self.neighbors == "features-2hop" else None
+            relay = releases.RELAYED_SUMS if self.design.neighbors == "features-2hop" else None
             received = await edges.sum(releases.FEATURE_SUMS, terms, relay)
             edges.audit(term_counts(received))
-            self.view = summed_view(terms + received, self.adjacency)
+            self.totals = terms + received
+
+    @cached_property
+    def view(self) -> View:
+        if self.totals is None:
+            return local_view(self.features, self.adjacency)
+        return summed_view(self.totals, self.adjacency)
 
     def inputs(self, features: Encoded) -> csr_array:
         return scorer.scorer_inputs(features, self.learned["rarity"], self.learned["projection"])
@@ -66,24 +127,27 @@ class Pipeline:
     @cached_property
     def rows(self) -> list[csr_array]:
         """What linear models read: own nodes' rows and, under feature sums, known nodes' means."""
-        if not self.view.summed:
+        if self.totals is None:
             return [self.inputs(self.features)]
         x, discrete = self.view.x, self.features.discrete.shape[1]
         means = Encoded(x[:, :discrete], x[:, discrete:].toarray())
         return [self.inputs(self.features), self.inputs(means)]
 
-    async def propagate(self, edges: NeighborSums, hops: int) -> None:
+    async def propagate(self, edges: NeighborSums) -> None:
         """Spread the scorer's scores: over all edges under score sums, else within the site."""
-        learned, classes = self.learned, len(self.schema.classes)
-        if self.neighbors not in SCORE_SUMS:
+        learned, classes, hops = self.learned, len(self.schema.classes), self.design.hops or 0
+        if self.design.neighbors not in SCORE_SUMS:
             pairs = zip(learned["scorer"], self.rows, strict=True)
             first = [scorer.class_scores(model[None], x)[:, 0] for model, x in pairs]
             self.chains, self.hops = None, stacking.spread(first, self.view.adjacency, hops)
             return
         hashed = self.schema.sparse_buckets or self.schema.named("categorical")
-        detail = allowed_detail(self.features, classes, BUCKETS_PER_NAME if hashed else 1)
+        secret = self.given if self.design.trees else self.features
+        detail = allowed_detail(
+            secret, len(learned["scorer"]), classes, BUCKETS_PER_NAME if hashed else 1
+        )
         scores = scorer.class_scores(learned["scorer"], self.rows[0])
-        disclose = self.neighbors == "labels"
+        disclose = self.design.neighbors == "labels"
         release = releases.LABEL_SUMS if disclose else releases.CLASS_SCORES
         roles = learned["folds"], learned["labels"]
         self.chains = chains = Chains(scores, detail, self.adjacency, *roles, disclose=disclose)
@@ -93,28 +157,93 @@ class Pipeline:
             if hop == 0:
                 edges.audit(received[:, -1])
         self.hops = [each.mean(axis=1) for each in (chains.exact, *chains.hops[1:])]
+        if "risk.0.shapes" in learned:
+            forests = [
+                forest_of(learned, f"risk.{number}") for number in range(context.RISK_FORESTS)
+            ]
+            levels = context.risk_levels(forests, binned(self.table), learned["folds"])
+            terms = chains.outward @ np.column_stack([levels, np.ones(self.own, np.float32)])
+            received = (await edges.sum(releases.RISK_LEVELS, terms))[: self.own].toarray()
+            self.risks = context.mean_levels(terms[: self.own] + received)
+
+    @property
+    def table(self) -> FloatArray:
+        """The columns of a node's row that trees read."""
+        discrete, continuous = self.features
+        return np.hstack([discrete[:, self.learned["tree_columns"]].toarray(), continuous])
+
+    @cached_property
+    def neighbor_means(self) -> csr_array:
+        """Under feature sums: the mean row of each own node's neighbors at all sites."""
+        assert self.totals is not None
+        others = self.totals[: self.own, :-2] - side_by_side(*self.features)
+        return divide_rows(others, term_counts(self.totals[: self.own]) - 1)
+
+    @cached_property
+    def bins(self) -> Bins:
+        """`table`, its means in `context.AROUND` and over all neighbors if known, and `risks`."""
+        table = self.table
+        blocks = [binned(table), *context.means_around(table, self.known)]
+        if self.totals is not None:
+            means = self.neighbor_means
+            continuous = np.arange(self.features.discrete.shape[1], means.shape[1])
+            read = np.concatenate([self.learned["tree_columns"], continuous])
+            blocks.append(binned(means[:, read].toarray()))
+        return np.hstack([*blocks, binned(self.risks)])
+
+    @cached_property
+    def tree_logits(self) -> FloatArray:
+        """Validation nodes stay held out: they get the forest that did not learn from them."""
+        logits = forest_of(self.learned, "trees.1").logits(self.bins)
+        held_out = self.learned["val_labels"] >= 0
+        logits[held_out] = forest_of(self.learned, "trees.0").logits(self.bins[held_out])
+        return logits
+
+    @cached_property
+    def network_view(self) -> View:
+        view, architecture = self.view, self.design.architecture
+        apart = side_by_side(
+            *self.features if view.summed and architecture.own_row else [self.risks]
+        )
+        apart.resize(view.x.shape[0], apart.shape[1])  # halo nodes' own rows are unknown
+        view = view._replace(x=side_by_side(view.x, apart))
+        if not (architecture.edge_columns and self.schema.edges):
+            return view
+        nodes = np.arange(self.own) if self.totals is None else whole_nodes(self.totals)
+        links = columns.links_among(self.schema, self.edges, nodes[-1] + 1)
+        return view._replace(links=links.among(nodes))
 
     @cached_property
     def graph(self) -> Graph:
-        return Graph(self.view, self.architecture.heads, self.device)
+        dense = self.design.architecture.network not in BUILT_IN
+        return Graph.of(self.network_view, self.device, dense=dense)
 
     def new_network(self, seed: int) -> nn.Module:
-        shape = self.view.x.shape[1], len(self.schema.classes)
-        return build_network(*shape, self.architecture, seed).to(self.device)
+        shape = self.network_view.inputs, len(self.schema.classes)
+        return build_network(*shape, self.design.architecture, seed).to(self.device)
 
+    @cached_property
     def network_scores(self) -> FloatArray:
         load_module_state(network := self.new_network(0), self.learned, "network.")
         return predict(network, self.graph, self.own).numpy(force=True)
 
+    @cached_property
+    def complete_features(self) -> FloatArray:
+        return self.stacking_features(complete=True)
+
     def stacking_features(self, *, complete: bool) -> FloatArray:
         """Until they are `complete`, those of the models that learn from the blend are zero."""
-        learned, late = self.learned, None
+        learned, late = self.learned, stacking.LateFeatures()
         if complete:
-            self_trained = scorer.class_scores(learned["self_trained"], self.rows[0])
+            self_trained = None
+            if "self_trained" in learned:
+                self_trained = scorer.class_scores(learned["self_trained"], self.rows[0])
+            network = None if self.design.architecture.network == "none" else self.network_scores
             labels = np.maximum(learned["labels"], learned["val_labels"])
-            late = stacking.LateFeatures(self.network_scores(), self_trained, labels)
+            late = stacking.LateFeatures(network, self_trained, labels)
         kinship = np.zeros_like(self.hops[0])
         if self.chains:
             kinship = stacking.kinship(self.chains, learned["affinity"])
         nearby = self.adjacency, learned["labels"], learned["label_bias"]
-        return stacking.gather(self.hops, kinship, *nearby, late)
+        trees = self.tree_logits if self.design.trees else None
+        return stacking.gather(self.hops, kinship, *nearby, late, trees)

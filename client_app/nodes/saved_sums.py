@@ -3,7 +3,7 @@
 import json
 from collections.abc import Coroutine
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from fedcore.arrays import (
 from fedcore.data.forms import GraphPart
 from fedcore.releases import Release
 
+Result = TypeVar("Result")
 # Ids are another graph's if, of at least this many known nodes, under this share keep their edge.
 FEWEST_COMPARED, LEAST_KEPT = 20, 0.1
 
@@ -98,12 +99,12 @@ class Replay:
         return received
 
 
-def offline(work: Coroutine[None, None, FloatArray]) -> FloatArray:
+def offline(work: Coroutine[None, None, Result]) -> Result:
     """Run `work`, which never waits. `asyncio.run` would fail in a notebook's event loop."""
     try:
         work.send(None)
     except StopIteration as end:
-        result: FloatArray = end.value
+        result: Result = end.value
         return result
     raise RuntimeError("Offline work waited for other sites.")
 

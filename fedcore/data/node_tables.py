@@ -7,14 +7,13 @@ from fedcore.data.cells import Cells, Table, as_objects, first_rows, number_ids,
 from fedcore.data.edge_tables import read_edges, settle_edges
 from fedcore.data.far_ends import complete_nodes, locate_ends, names_sites
 from fedcore.data.features import read_features
-from fedcore.data.forms import UNIT_SEPARATOR, Categories, Features, GraphPart
+from fedcore.data.forms import UNIT_SEPARATOR, Categories, GraphPart
 from fedcore.data.labels import declared_classes, read_classes, read_node_split
+from fedcore.data.leakage import leaking_columns
 from fedcore.data.marks import gather_marks
 from fedcore.data.problems import counted, listed, shown
 from fedcore.data.source import OpenFolder
 from fedcore.data.spellings import class_key
-
-_FEWEST_TO_MIRROR = 50
 
 
 def build_graph_part(source: OpenFolder) -> GraphPart:
@@ -51,8 +50,13 @@ def build_graph_part(source: OpenFolder) -> GraphPart:
     node_ids = as_objects(ids)
     split = read_node_split(source, marks.split, node_ids, labels.codes)
     findings.raise_problems()
-    _mention_mirrors(source, features, labels.codes)
     edge_index, edges = settle_edges(edges, ends, len(ids) + len(far_names), table.file, findings)
+    for name in [] if source.model else leaking_columns(features, edges, labels.codes):
+        findings.notice(
+            f"The column {shown(name)} gives the label away: by itself it tells nearly every "
+            "node's class. If it is known only after the label is, list it under `ignore:` in "
+            "site.yaml, or the model will fail on new nodes."
+        )
     return GraphPart(
         node_ids=node_ids,
         node_names=plain(source.name) + UNIT_SEPARATOR + node_ids
@@ -147,20 +151,3 @@ def _question_single_class(
             "only one class, so site.yaml must name it as `positive:`, or other sites hold another"
         )
         cells.mention(labelled, what, source.findings)
-
-
-def _mention_mirrors(source: OpenFolder, features: Features, classes: IntArray) -> None:
-    """Point out a column that is the label under another name."""
-    known = classes[classes >= 0]
-    present, first = np.unique(known, return_index=True)
-    if len(known) < _FEWEST_TO_MIRROR or len(present) < 2:
-        return
-    example = first[np.searchsorted(present, known)]
-    codes = {name: column.codes for name, column in features.categorical.items()}
-    for name, column in (features.numeric | codes).items():
-        values = column[classes >= 0]
-        if len(set(values[first])) == len(first) and (values == values[example]).all():
-            source.findings.notice(
-                f"The column {shown(name)} mirrors the label exactly. If it is derived from the "
-                "label, list it under `ignore:` in site.yaml."
-            )

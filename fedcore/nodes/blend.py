@@ -19,8 +19,6 @@ LEAST_GAIN = 0.5
 # How strongly the weights are pulled towards the first guess.
 PULL = 1.0
 MOST_EXAMPLES = 4096
-# The Hessian grows with the square of this.
-MOST_CLASSES = 256
 # No site's term is larger than this, since its examples and their features are bounded.
 LARGEST_TERM = 2.0**22
 # Added to probabilities before taking logarithms, as a share of an even guess.

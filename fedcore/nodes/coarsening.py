@@ -10,7 +10,6 @@ import numpy as np
 
 from fedcore.arrays import FloatArray, IntArray
 from fedcore.data.forms import Encoded
-from fedcore.nodes.scorer import FOLDS
 
 
 class Detail(IntEnum):
@@ -30,10 +29,10 @@ LEVELS = np.array([0.05, 0.2, 0.5, 0.85, 0.98], np.float32)
 ONLY_LEVEL = 0.5
 
 
-def allowed_detail(features: Encoded, classes: int, columns_per_value: int) -> IntArray:
+def allowed_detail(features: Encoded, folds: int, classes: int, columns_per_value: int) -> IntArray:
     """Return the `Detail` of each node's scores. A hashed value fills several columns."""
     discrete, continuous = features
-    equations = FOLDS * (classes - 1)
+    equations = folds * (classes - 1)
     columns = discrete.shape[1] / columns_per_value + continuous.shape[1]
     values = np.diff(discrete.indptr) / columns_per_value + continuous.shape[1]
     full_row = values >= max(FEWEST_VALUES, equations / 4)

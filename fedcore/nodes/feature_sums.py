@@ -7,7 +7,7 @@ sites disagree about an edge. The other is 1 in the term that a node's owner add
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
-from fedcore.arrays import FloatArray
+from fedcore.arrays import FloatArray, IntArray
 from fedcore.nodes.graph import View, divide_rows, side_by_side
 
 COUNT, OWNED = -2, -1
@@ -26,12 +26,16 @@ def term_counts(sums: csr_array) -> FloatArray:
     return sums[:, [COUNT]].toarray().ravel()
 
 
+def whole_nodes(totals: csr_array) -> IntArray:
+    return np.flatnonzero(totals[:, [OWNED]].toarray())
+
+
 def summed_view(totals: csr_array, adjacency: csr_array) -> View:
     """Return the view on all nodes whose `totals` are whole, because their owner added to them.
 
     Under 1-hop sums those are the site's own nodes. Under 2-hop sums the far ends are too.
     """
-    whole = np.flatnonzero(totals[:, [OWNED]].toarray())
+    whole = whole_nodes(totals)
     totals = totals[whole]
     means = divide_rows(totals[:, :COUNT], term_counts(totals))
     return View(means, adjacency[whole][:, whole], summed=True)

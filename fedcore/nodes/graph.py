@@ -1,7 +1,6 @@
 """What a site knows of the graph, first as SciPy matrices and then on its device."""
 
-from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -11,11 +10,26 @@ from torch import Tensor
 from fedcore.arrays import FloatArray, IntArray
 from fedcore.data.forms import Encoded
 from fedcore.layers import SparseMatrix, normalized_adjacency
-from fedcore.nodes.attention import Neighborhoods
+from fedcore.nodes.architecture import Inputs
+from fedcore.nodes.operators import operators_of
 
 DEGREE_BINS = 32
 # Where more of a matrix than this is filled, the dense product is the faster one.
 DENSE_FROM = 0.25
+
+
+class Links(NamedTuple):
+    """Edges with repeats and columns, and without self loops."""
+
+    ends: IntArray  # [2, edges]: both ways, unless `directed`
+    columns: csr_array  # [edges, edge_dim]
+    directed: bool
+
+    def among(self, nodes: IntArray) -> Self:
+        """Return the edges that join two of the sorted `nodes`, numbered by their places there."""
+        kept = np.flatnonzero(np.isin(self.ends, nodes).all(axis=0))
+        ends = np.searchsorted(nodes, self.ends[:, kept])
+        return self._replace(ends=ends, columns=self.columns[kept])
 
 
 class View(NamedTuple):
@@ -25,38 +39,48 @@ class View(NamedTuple):
     adjacency: csr_array  # [nodes, nodes]
     # Whether `x` is already a mean over each node's neighbors at all sites.
     summed: bool = False
+    links: Links | None = None  # what the network reads in place of `adjacency`
+
+    @property
+    def inputs(self) -> Inputs:
+        edges = (self.links.directed, self.links.columns.shape[1]) if self.links else (False, 0)
+        return Inputs(self.x.shape[1], self.summed, *edges)
 
 
-class Graph:
-    """A `View` on a device, as the layers need it."""
+class Graph(NamedTuple):
+    """A network's arguments. The built-in networks take a sparse `x` too."""
 
-    def __init__(self, view: View, heads: int, device: torch.device) -> None:
-        self.view = view
-        self.heads = heads
-        self.device = device
-        self.x: Tensor | SparseMatrix
-        if view.x.nnz > DENSE_FROM * view.x.shape[0] * view.x.shape[1]:
-            self.x = torch.as_tensor(view.x.toarray(), dtype=torch.float32, device=device)
-        else:
-            self.x = SparseMatrix(view.x, device)
+    x: Tensor | SparseMatrix
+    edge_index: Tensor
+    edge_attr: Tensor | None = None
 
-    @cached_property
-    def convolution(self) -> SparseMatrix:
-        """Eq. 1: D^-1/2 (A + I) D^-1/2."""
-        return SparseMatrix(normalized_adjacency(self.view.adjacency), self.device, symmetric=True)
+    @classmethod
+    def of(cls, view: View, device: torch.device, *, dense: bool = False) -> Self:
+        def placed(matrix: csr_array) -> Tensor:
+            return torch.as_tensor(matrix.toarray(), dtype=torch.float32, device=device)
 
-    def narrowed_to(self, rows: IntArray) -> "Graph":
-        """Return the part that one convolution reads, whose `convolution` yields only `rows`."""
-        x, adjacency, summed = self.view
-        convolution = normalized_adjacency(adjacency)[rows]
-        read = np.unique(convolution.indices)
-        part = Graph(View(x[read], adjacency[read][:, read], summed), self.heads, self.device)
-        part.convolution = SparseMatrix(convolution[:, read], self.device)
-        return part
+        dense = dense or view.x.nnz > DENSE_FROM * view.x.shape[0] * view.x.shape[1]
+        index = view.links.ends if view.links else np.stack(view.adjacency.nonzero())
+        return cls(
+            placed(view.x) if dense else SparseMatrix(view.x, device),
+            torch.as_tensor(index, dtype=torch.int64, device=device),
+            placed(view.links.columns) if view.links and view.inputs.edge_dim else None,
+        )
 
-    @cached_property
-    def neighborhoods(self) -> Neighborhoods:
-        return Neighborhoods(self.view.adjacency, self.heads, self.device)
+    @property
+    def device(self) -> torch.device:
+        return self.edge_index.device
+
+
+def narrowed(view: View, rows: IntArray, device: torch.device) -> Graph:
+    """Return the part that one convolution reads, whose convolution yields only `rows`."""
+    convolution = normalized_adjacency(view.adjacency)[rows]
+    read = np.unique(convolution.indices)
+    part = Graph.of(View(view.x[read], view.adjacency[read][:, read]), device)
+    operators_of(part.edge_index, len(read)).convolution = SparseMatrix(
+        convolution[:, read], device
+    )
+    return part
 
 
 def local_view(features: Encoded, adjacency: csr_array) -> View:

@@ -1,9 +1,9 @@
 """Eq. 15 on class scores: each hop averages a node's scores with those of all its neighbors.
 
-Each of the scorer's two models has a chain of hops to itself. A training node is silent in the
-chain of the model that saw its label, so nothing that it sends in any hop depends on that label.
+Each of the scorer's models has a chain of hops to itself. A node is silent in the chain of
+its own fold's model, so nothing that it sends in any hop depends on its label, or on having one.
 
-A row of terms is both chains' scores, then a count of the nodes that were added. Scores add up
+A row of terms is all chains' scores, then a count of the nodes that were added. Scores add up
 to 1, so dividing a chain by its own total is the mean over those that were really added.
 """
 
@@ -48,7 +48,7 @@ class Chains:
     def spoken(self) -> FloatArray:
         """Return what each node adds to its neighbors in the next hop: [own nodes, width]."""
         scores = self.hops[-1].copy()
-        members = np.flatnonzero(self.folds != NO_FOLD)
+        members = np.flatnonzero(self.labels >= 0 if self.disclose else self.folds != NO_FOLD)
         if not self.disclose:
             scores[members, self.folds[members]] = 0
         else:

@@ -1,7 +1,7 @@
 """Logistic regressions on nodes' rows. They are convex, so a few exchanges train them.
 
-Under score sums theirs are the scores that leave a site: training nodes are dealt into two folds,
-and one model learns from each. They ignore edges, so no label reaches a score through a neighbor.
+Under score sums theirs are the scores that leave a site: nodes are dealt into folds, and one
+model learns from each. They ignore edges, so no label reaches a score through a neighbor.
 A further one is self-trained on all labels and the blend's pseudo-labels. Its scores never leave.
 """
 
@@ -15,7 +15,7 @@ from fedcore.arrays import BoolArray, FloatArray, IntArray
 from fedcore.data.forms import Encoded
 from fedcore.nodes.graph import divide_rows, side_by_side
 
-FOLDS = 2
+FOLDS = 4
 NO_FOLD = -1
 RANDOM_UNITS = 64
 # Lower counts are withheld, or another site could look up whether a guessed rare value occurs.
@@ -36,12 +36,17 @@ class Examples(NamedTuple):
     targets: FloatArray  # [rows, classes]: each row's label or guess, times its share of the loss
 
 
-def deal_folds(trains: BoolArray, seed: int) -> IntArray:
-    """Return each node's fold, or `NO_FOLD`. No label has a say in it."""
+def deal_folds(nodes: int, seed: int) -> IntArray:
+    """Return each node's fold. Neither its label nor whether it has one has a say in it."""
+    return np.random.default_rng(seed).integers(FOLDS, size=nodes, dtype=np.int8)
+
+
+def halve(trains: BoolArray, seed: int) -> IntArray:
+    """Deal only the training nodes, into two folds. The others get `NO_FOLD`."""
     rng = np.random.default_rng(seed)
     folds = np.full(len(trains), NO_FOLD, np.int8)
     members = rng.permutation(np.flatnonzero(trains))
-    folds[members] = (np.arange(len(members)) + rng.integers(FOLDS)) % FOLDS
+    folds[members] = (np.arange(len(members)) + rng.integers(2)) % 2
     return folds
 
 

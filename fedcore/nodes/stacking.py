@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import log_softmax
 
 from fedcore.arrays import FloatArray, IntArray
 from fedcore.nodes.blend import log_odds
 from fedcore.nodes.nearby import others_labels, training_labels
 from fedcore.nodes.score_sums import Chains
-from fedcore.nodes.scorer import FOLDS, NO_FOLD
 
 LARGEST_FEATURE = 10
 # A class with this many examples has its affinity shrunk by half.
@@ -26,11 +26,10 @@ FIRST_AVERAGE_GAIN = 4
 class LateFeatures(NamedTuple):
     """What joins the blend after the rounds. No model is taught from it."""
 
-    network: FloatArray  # class probabilities
-    self_trained: (
-        FloatArray  # [own nodes, 2, classes]: after its first exchange, and after its last
-    )
-    labels: IntArray  # -1 but for training and validation nodes
+    network: FloatArray | None = None  # class probabilities
+    # [own nodes, 2, classes]: after its first exchange, and after its last
+    self_trained: FloatArray | None = None
+    labels: IntArray | None = None  # -1 but for training and validation nodes
 
 
 def spread(first: list[FloatArray], adjacency: csr_array, hops: int) -> list[FloatArray]:
@@ -48,37 +47,54 @@ def gather(
     adjacency: csr_array,
     labels: IntArray,
     bias: FloatArray,
-    late: LateFeatures | None,
+    late: LateFeatures,
+    trees: FloatArray | None = None,
 ) -> FloatArray:
     """Return all features, in the order of `first_guess`: [own nodes, classes, pieces].
 
     `hops` are class probabilities from the node alone, then from ever further away. `labels` is -1
-    but for training nodes. `bias` is the site's `label_bias`.
+    but for training nodes. `bias` is the site's `label_bias`. `trees` are logits.
     """
-    nearby = training_labels(adjacency, labels, bias)
-    pieces = [*map(log_odds, hops), *hops, *nearby, kinship]
-    if late is None:
-        pieces += [np.zeros_like(kinship)] * len(LATE_GUESS)
+    absent = np.zeros_like(kinship)
+    pieces = [*map(log_odds, hops), *hops, *training_labels(adjacency, labels, bias), kinship]
+    pieces.append(absent if late.network is None else log_odds(late.network))
+    if late.self_trained is None:
+        pieces += [absent, absent]
     else:
         first, last = map(log_odds, late.self_trained.swapaxes(0, 1))
-        pieces += [log_odds(late.network), FIRST_AVERAGE_GAIN * first, last]
-        pieces += others_labels(adjacency, late.labels, bias)
+        pieces += [FIRST_AVERAGE_GAIN * first, last]
+    pieces += (
+        [absent, absent] if late.labels is None else others_labels(adjacency, late.labels, bias)
+    )
+    if trees is not None:
+        # Unsmoothed, or a rare class's low scores would all be alike.
+        network = absent if late.network is None else np.log(late.network + 1e-12)
+        pieces += [log_softmax(trees, axis=1), network]
     return np.stack(pieces, axis=2, dtype=np.float32).clip(-LARGEST_FEATURE, LARGEST_FEATURE)
 
 
-def first_guess(hops: int) -> FloatArray:
+def first_guess(hops: int, trees: bool = False, network: bool = False) -> FloatArray:
     """Return the weight that each piece has until validation nodes say otherwise."""
     logs, means = np.full(hops + 1, 2 / (hops + 1)), np.zeros(hops + 1)
-    return np.concatenate([logs, means, [0.2, 0.2, 0.0], LATE_GUESS])
+    guess = np.concatenate([logs, means, [0.2, 0.2, 0.0], LATE_GUESS])
+    if not trees:
+        return guess
+    guess[np.setdiff1d(np.arange(len(guess)), label_pieces(hops))] = 0
+    return np.append(guess, [0.5, 0.5] if network else [1, 0])
+
+
+def label_pieces(hops: int) -> IntArray:
+    """Return where the counts of nearby labels are among the pieces."""
+    return 2 * (hops + 1) + np.array([0, 1, 6, 7])
 
 
 def affinity_terms(chains: Chains) -> FloatArray:
     """Return the neighbors' mean scores, summed over each class's training nodes.
 
-    The result is [classes, classes]. A node uses the chain that did not see its label.
+    The result is [classes, classes]. A node uses the chains that did not see its label.
     """
-    members = np.flatnonzero(chains.folds != NO_FOLD)
-    around = chains.around[members, (chains.folds[members] + 1) % FOLDS]
+    members = np.flatnonzero(chains.labels >= 0)
+    around = chains.around[members].sum(axis=1) - chains.around[members, chains.folds[members]]
     terms = np.zeros((around.shape[1],) * 2)
     np.add.at(terms, chains.labels[members], _shares(around))
     return terms
@@ -92,7 +108,7 @@ def kinship(chains: Chains, affinity: FloatArray) -> FloatArray:
     around = chains.around.sum(axis=1)
     sizes = np.square(typical).sum(axis=1)
     closeness = ((_shares(around) - usual) @ typical.T - sizes / 2) / (sizes.mean() + 1e-6)
-    return closeness * np.log1p(around.sum(axis=1, keepdims=True) / FOLDS) / 2
+    return closeness * np.log1p(around.sum(axis=1, keepdims=True) / chains.around.shape[1]) / 2
 
 
 def _shares(sums: FloatArray) -> FloatArray:

@@ -6,12 +6,13 @@ from functools import cached_property
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.sgd import sgd
 
 from fedcore.adam import Adam
 from fedcore.arrays import FloatArray, IntArray
 from fedcore.nodes.architecture import Schedule
-from fedcore.nodes.classifier import Gcn
-from fedcore.nodes.graph import Graph
+from fedcore.nodes.classifier import Gcn, is_recorded
+from fedcore.nodes.graph import Graph, View, narrowed
 from fedcore.recording import Workspace, record
 
 Update = Callable[[list[Tensor]], None]
@@ -33,26 +34,29 @@ class Trainer:
     def __init__(
         self,
         network: nn.Module,
+        view: View,
         graph: Graph,
         targets: FloatArray,
         schedule: Schedule,
         proximal_mu: float = 0,
     ) -> None:
-        if isinstance(network, Gcn) and graph.view.summed:
+        if isinstance(network, Gcn) and view.summed:
             # Its only convolution is the last, so a step can skip all nodes far from a label.
             rows = np.flatnonzero(targets.any(axis=1))
-            graph, targets = graph.narrowed_to(rows), targets[rows]
+            graph, targets = narrowed(view, rows, graph.device), targets[rows]
         self.network = network
         self.graph = graph
         self.targets = torch.as_tensor(targets, dtype=torch.float32, device=graph.device)
         self.schedule = schedule
         self.proximal_mu = proximal_mu
-        self.parameters = list(network.parameters())
+        self.parameters = [each for each in network.parameters() if each.requires_grad]
         self.weights = [parameter.detach() for parameter in self.parameters]
 
     def train(self) -> Tensor:
         """Take a round's steps, and return their mean loss without waiting for the device."""
-        return self._recorded_round() if self.graph.device.type == "cuda" else self.eager_round()
+        return (
+            self._recorded_round() if is_recorded(self.network, self.graph) else self.eager_round()
+        )
 
     @cached_property
     def _recorded_round(self) -> Callable[[], Tensor]:
@@ -65,21 +69,30 @@ class Trainer:
         update = self._sgd if self.schedule.optimizer == "sgd" else self._fresh_adam()
         losses = []
         for _ in range(self.schedule.local_steps):
-            logits = self.network(self.graph)[: len(self.targets)]
+            logits = self.network(*self.graph)[: len(self.targets)]
             loss = -(self.targets * logits.log_softmax(dim=1)).sum()
             gradients = list(torch.autograd.grad(loss, self.parameters, materialize_grads=True))
             if self.proximal_mu:
-                drift = torch._foreach_sub(self.weights, start)
-                gradients = list(torch._foreach_add(gradients, drift, alpha=self.proximal_mu))
+                triples = zip(gradients, self.weights, start, strict=True)
+                gradients = [g.add(now - then, alpha=self.proximal_mu) for g, now, then in triples]
             update(gradients)
             losses.append(loss.detach())
         return torch.stack(losses).mean()
 
     def _sgd(self, gradients: list[Tensor]) -> None:
-        """Eq. 13, with the L2 penalty."""
-        rate = self.schedule.learning_rate
-        torch._foreach_mul_(self.weights, 1 - rate * self.schedule.weight_decay)
-        torch._foreach_add_(self.weights, gradients, alpha=-rate)
+        """Eq. 13, by the function behind `torch.optim.SGD`, whose class imports for a second."""
+        sgd(
+            self.weights,
+            gradients,
+            [],
+            foreach=True,
+            weight_decay=self.schedule.weight_decay,
+            momentum=0,
+            lr=self.schedule.learning_rate,
+            dampening=0,
+            nesterov=False,
+            maximize=False,
+        )
 
     def _fresh_adam(self) -> Update:
         return Adam(self.weights, self.schedule.learning_rate, self.schedule.weight_decay).step

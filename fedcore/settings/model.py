@@ -48,7 +48,7 @@ class Settings(Section):
         ),
         ge=1,
     )
-    """Training rounds."""
+    """Training rounds. For `nodes`, the most."""
     seed: int = Field(0, ge=0)
     """The seed of partition, split and training. Keys never come from it."""
     strategy: Literal["cluster", "fedavg", "fedprox", "fedstar", "alone"] = Field(
@@ -66,7 +66,7 @@ class Settings(Section):
     dirichlet_beta: float = Field(10000, gt=0)
     """How evenly a benchmark's classes are split among sites; 1 is skewed."""
     false_alarm_rate: float = Field(0.05, gt=0, lt=1)
-    """The share of normal graphs that get flagged."""
+    """The share of normal graphs, or of negative nodes, that get flagged."""
     profile: Literal["local", "shared"] = "local"
     """Whether the profile's statistics are summed within each cluster."""
     anomalies: Literal["local", "shared", "ignored"] = "local"
@@ -134,7 +134,11 @@ class Settings(Section):
     def is_blended(self) -> bool:
         """Only score sums blend a GCN, which is otherwise the baseline that it is in the papers."""
         network, blend = self.classifier.network, self.classifier.blend
-        return self.neighbors in ("scores", "labels") or (blend and network == "gfl-sar")
+        return self.neighbors in ("scores", "labels") or (blend and network != "gcn")
+
+    @property
+    def grows_trees(self) -> bool:
+        return self.is_blended and self.classifier.trees
 
     @property
     def learns_from_anomalies(self) -> bool:

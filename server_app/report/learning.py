@@ -3,14 +3,14 @@
 import numpy as np
 from markupsafe import Markup
 
-from fedcore.nodes.architecture import SCORE_SUMS
 from fedcore.pages.charts import Axis, Chart
 from fedcore.pages.style import SERIES
 from fedcore.pages.templates import legend, render
-from server_app.report.metrics import METRICS
+from server_app.report.metrics import ALERT_METRICS, METRICS
 from server_app.report.record import Record
-from server_app.round_log import COLUMNS
+from server_app.round_log import columns_for
 
+SHARES = METRICS | ALERT_METRICS
 WIDTH, HEIGHT = 1030, 200
 # A smaller range than this would blow up a metric's noise into a story.
 LEAST_RANGE = 0.05
@@ -27,14 +27,15 @@ _LEARNING = """<section id="learning">
 
 
 def learning(record: Record) -> Markup:
-    names = [n for n in COLUMNS[record.settings.task] if any(n in row for row in record.history)]
+    measured = {name: value for row in record.history for name, value in row.items()}
+    names = [name for name in columns_for(record.settings.task, measured) if name in measured]
     if not names:
         return Markup()
     few = len(record.sites) <= len(SERIES)
     colors = {site: SERIES[i] if few else "quiet" for i, site in enumerate(record.sites)}
     charts = {}
     for name in names:
-        title = METRICS[name].title if name in METRICS else "Training loss"
+        title = SHARES[name].title if name in SHARES else "Training loss"
         chart = _chart(record, name, colors, WIDTH // len(names))
         charts[title] = chart.svg(f"{title} by round")
     sites = list(colors.items()) if few else [("one site; point at a line for its name", "quiet")]
@@ -51,8 +52,8 @@ def _remark(record: Record) -> str:
     settings = record.settings
     if settings.task == "anomaly":
         return "It measures on a sample of its graphs." if settings.detector.watched_graphs else ""
-    if settings.neighbors in SCORE_SUMS:
-        return "These curves are the network's, before it is blended with the neighbors' scores."
+    if settings.is_blended:
+        return "These curves are the network's, before it is blended with the other models."
     return ""
 
 
@@ -61,7 +62,7 @@ def _chart(record: Record, name: str, colors: dict[str, str], width: int) -> Cha
     overall = [row.get(name, np.nan) for row in rows]
     by_site = [[row["by_site"].get(site, {}).get(name, np.nan) for row in rows] for site in colors]
     low, high = np.nanmin([overall, *by_site]), np.nanmax([overall, *by_site])
-    if name in METRICS:
+    if name in SHARES:
         low = max(min(low, high - LEAST_RANGE), 0)
     x = Axis.between(1, max(rounds[-1], 2), whole=True)
     chart = Chart(x, Axis.between(low, high), (width, HEIGHT), "round")

@@ -8,8 +8,9 @@ from markupsafe import Markup
 from fedcore.consent import consents_needed
 from fedcore.data.problems import counted
 from fedcore.pages.templates import Tile, render, tiles
-from server_app.report.metrics import METRICS
+from server_app.report.metrics import metrics_of
 from server_app.report.record import Record
+from server_app.round_log import ALERT_HEADLINES, is_alerting
 from server_app.wording import format_bytes
 
 TASKS = {"anomaly": "Anomaly detection", "nodes": "Node classification"}
@@ -77,9 +78,10 @@ def _facts(record: Record) -> Iterator[str]:
 
 def _figures(record: Record) -> Iterator[Tile]:
     summary, figures = record.summary, record.figures
-    measured = [name for name in HEADLINES if name in figures]
+    names = ALERT_HEADLINES if is_alerting(figures) else HEADLINES
+    measured = [name for name in names if name in figures]
     for name in measured:
-        title, shape, meaning = METRICS[name]
+        title, shape, meaning = metrics_of(record)[name]
         note = meaning if record.is_completed else f"in round {figures.get('round')}"
         yield Tile(title, format(figures[name], shape), note)
     if record.is_completed and not measured:

@@ -3,7 +3,7 @@
 from markupsafe import Markup
 
 from fedcore.pages.templates import render
-from server_app.report.metrics import METRICS
+from server_app.report.metrics import metrics_of
 from server_app.report.record import Record
 
 # Of more sites than this, the rest of the table is folded away.
@@ -46,7 +46,8 @@ def by_site(record: Record) -> Markup:
     if not record.sites:
         return Markup()
     counts = [key for key in COUNTS if any(key in each for each in held.values())]
-    metrics = [name for name in METRICS if name in record.figures]
+    known = metrics_of(record)
+    metrics = [name for name in known if name in record.figures]
     sites, remark = record.sites, "What each site holds."
     if metrics:
         source = "its delivered model" if record.is_completed else "the last round"
@@ -55,7 +56,7 @@ def by_site(record: Record) -> Markup:
         sites = sorted(sites, key=lambda site: figures.get(site, {}).get(metrics[0], 2))
         remark += " The weakest come first."
     columns = [(COUNTS[key], ",", False) for key in counts]
-    columns += [(METRICS[name].title, METRICS[name].format, name == metrics[0]) for name in metrics]
+    columns += [(known[name].title, known[name].format, name == metrics[0]) for name in metrics]
     rows = [
         (site, [*map(held.get(site, {}).get, counts), *map(figures.get(site, {}).get, metrics)])
         for site in sites

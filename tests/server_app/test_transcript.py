@@ -46,7 +46,7 @@ OPAQUE = {
     "notes": r"request\.results\.totals\.outline\.content",
     "pseudonyms": r"reply\.terms\.boundary\.content",
     "route": r"request\.results\.totals\.boundary\.content",
-    "routed_sums": r"reply\.terms\.class scores\.content",
+    "routed_sums": r"reply\.terms\.(class scores|risk levels)\.content",
     "sum": r"(request\.results\.totals|reply\.terms)\.[^.]+\.content",
 }
 WEIGHTS = {"anomaly": "autoencoder", "nodes": "network weights"}

@@ -8,7 +8,11 @@ rounds: 50
 classifier:
   network: gfl-sar
   blend: false
+  own-row: false
+  edge-columns: false
+  patience: null
   hidden: 32
+  heads: 4
   cycles: 3
   dropout: 0.5
   optimizer: adam

@@ -99,7 +99,7 @@ def test_the_most_private_modes_are_blended_unless_told_not_to(federate, keys):
     )
     assert blend.metrics["accuracy"] > bare.metrics["accuracy"] + 0.05
     assert not any(blend.sent)
-    assert not NodesModel.load(bare.models[0]).hops
+    assert not NodesModel.load(bare.models[0]).design.hops
 
 
 def test_a_site_that_is_alone_with_few_labels_or_none_to_train_on_gets_predictions(federate):
@@ -186,7 +186,7 @@ def test_rare_positives_on_a_curve_among_odd_columns(federate):
     adjacency = simple_adjacency(rng.integers(6000, size=(2, 6000)), 6000)
     parts = split_up(WholeGraph(adjacency, labels, columns=numbered_columns(columns)), sites=2)
     run = federate(parts)
-    tested = [table[p.split == Split.TEST] for table, p in zip(run.tables, parts, strict=True)]
+    tested = [table[table.split == "test"] for table in run.tables]
     truth = np.concatenate([labels[table.node.astype(int)] for table in tested])
     said = np.concatenate([table.prediction.astype(int) for table in tested])
     assert run.metrics["recall_1"] == pytest.approx(recall_score(truth, said))
@@ -236,7 +236,13 @@ def test_a_site_that_labels_one_class_does_not_give_it_to_all_its_nodes(federate
     at_random = np.random.default_rng(100).integers(4, size=1200)
     for owners in (at_random, np.where(split == Split.TEST, at_random, whole.labels)):
         run = federate([cut_out(whole, np.flatnonzero(owners == site), split) for site in range(4)])
-        said = pd.concat(run.tables).astype(int).set_index("node").sort_index().prediction
+        said = (
+            pd.concat(run.tables)[["node", "prediction"]]
+            .astype(int)
+            .set_index("node")
+            .sort_index()
+            .prediction
+        )
         assert (said == owners)[split == Split.TEST].mean() < 0.5
         biased = [NodesModel.load(folder).learned["label_bias"].any() for folder in run.models]
         assert biased == [owners is not at_random] * 4

@@ -136,3 +136,14 @@ def test_without_neighbor_sums_edges_to_other_sites_change_nothing_that_is_sent(
 def test_a_value_that_one_or_two_nodes_have_is_not_counted():
     columns = csr_array(np.tri(4, dtype=np.float32))
     assert list(column_counts(Encoded(columns, np.empty((4, 0))))) == [4, 3, 0, 0]
+
+
+def test_which_chain_a_node_is_silent_in_does_not_depend_on_having_a_label(federate):
+    parts = split_up(generate_graph(0, nodes=300, edges=900), 2)
+    fewer = [replace(p, split=np.where(np.arange(len(p.split)) % 2, p.split, 0)) for p in parts]
+    first, second = (
+        federate(each, {"rounds": 1}).sent[0][0][:, :-1].reshape(-1, FOLDS, CLASSES).sum(axis=2)
+        for each in (parts, fewer)
+    )
+    np.testing.assert_allclose(first, second, atol=1e-4)
+    assert (first == 0).any()

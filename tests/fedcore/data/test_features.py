@@ -98,7 +98,7 @@ def test_labels_and_splits_are_no_features_in_any_file(read):
 def test_a_copy_of_the_label_is_pointed_out(read):
     rows = [f"{n},{'ab'[n % 2]},{n % 2},{n % 3}\n" for n in range(60)]
     found = read(nodes="node,label,code,x\n" + "".join(rows), edges="source,target\n")
-    assert [note[:17] for note in found.notices if "mirrors" in note] == ["The column 'code'"]
+    assert [note[:17] for note in found.notices if "label away" in note] == ["The column 'code'"]
 
 
 def test_values_that_look_alike_are_pointed_out(read):

@@ -22,7 +22,14 @@ WHOLE = generate_graph(1, nodes=120, edges=300)
 @pytest.mark.parametrize("summed", [False, True])
 @pytest.mark.parametrize(
     ("ablation", "schedule"),
-    [({}, SGD), ({}, SCHEDULE), ({"sia": False}, SGD), ({"arr": False}, SGD), ({"cycles": 1}, SGD)],
+    [
+        ({}, SGD),
+        ({}, SCHEDULE),
+        ({"sia": False}, SGD),
+        ({"arr": False}, SGD),
+        ({"cycles": 1}, SGD),
+        ({"own_row": True}, SGD),
+    ],
 )
 def test_predictions_and_training_match_stock_layers(ablation, schedule, summed):
     architecture = replace(SMALL, **ablation)
@@ -53,7 +60,7 @@ def test_a_gcn_on_sums_learns_the_same_from_only_the_rows_near_labels():
     for _ in range(SGD.local_steps):
         optimizer.zero_grad()
         labels = torch.tensor(site.labels[site.trains])
-        torch.nn.functional.cross_entropy(whole(site.graph)[site.trains], labels).backward()
+        torch.nn.functional.cross_entropy(whole(*site.graph)[site.trains], labels).backward()
         optimizer.step()
     site.train()
     np.testing.assert_allclose(flat_weights(site.network), flat_weights(whole), atol=1e-6)
@@ -75,5 +82,5 @@ def test_fedprox_keeps_a_site_nearer_to_the_average():
 
 def test_one_node_without_edges_or_features_gets_probabilities():
     nothing = View(csr_array((1, 3), dtype=np.float32), csr_array((1, 1), dtype=np.float32))
-    found = predict(build_network(3, 2, SMALL, seed=0), Graph(nothing, SMALL.heads, CPU), 1)
+    found = predict(build_network(nothing.inputs, 2, SMALL, seed=0), Graph.of(nothing, CPU), 1)
     assert found.sum().item() == pytest.approx(1)

@@ -26,15 +26,19 @@ def test_scores_say_little_more_of_the_features_than_the_predicted_class(columns
     def inputs(rows):
         return scorer.scorer_inputs(encoded(rows), np.empty(0, np.float32), projection)
 
-    x, folds = inputs(known), scorer.deal_folds(np.ones(600, bool), seed=0)
-    examples = [scorer.labelled(x, logits.argmax(axis=1), folds == f, classes) for f in (0, 1)]
+    x, folds = inputs(known), scorer.deal_folds(600, seed=0)
+    examples = [
+        scorer.labelled(x, logits.argmax(axis=1), folds == f, classes) for f in range(scorer.FOLDS)
+    ]
     weights = np.zeros((scorer.FOLDS, x.shape[1], classes), np.float32)
     for _ in range(7):
         weights = scorer.train_scorer(weights, examples, scorer.LOCAL_STEPS)
 
     def sent(rows):
         scores = scorer.class_scores(weights, inputs(rows))
-        scores = coarsened(scores, allowed_detail(encoded(rows), classes, 1)).reshape(len(rows), -1)
+        scores = coarsened(scores, allowed_detail(encoded(rows), scorer.FOLDS, classes, 1)).reshape(
+            len(rows), -1
+        )
         return np.log(np.rint(scores / CLASS_SCORES.step) + 1)
 
     recovered = KNeighborsRegressor(20).fit(sent(made_up), made_up).score(sent(secret), secret)

@@ -1,0 +1,176 @@
+"""Find a rare class at 4 sites, beside boosted trees at each site alone and on the pooled graph.
+
+    python -m benchmarks.fraud
+
+Figures are over the test nodes of all sites together. Finished cases are kept in `--results`, so
+empty that folder after a change to the code.
+"""
+
+import argparse
+import json
+import logging
+import statistics
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import average_precision_score
+
+from benchmarks.references.boosting import rival_scores
+from client_app.source import Source
+from fedcore.data import benchmarks
+from fedcore.data.forms import Categories, Features, GraphPart, Split
+from fedcore.log import log, log_to_console
+from fedcore.settings import Settings, resolve
+from trellis.local import LocalGrid, node_configs, run_locally
+
+SITES = 4
+DATASETS = ("AMLSim", "Tolokers", "Minesweeper")
+EXAMPLE = "example-transactions"
+
+
+@dataclass(frozen=True)
+class Case:
+    """A row of a table. `method` is a rival, or a value of `neighbors`."""
+
+    method: str
+    partition: str = "dirichlet"
+    network: bool = True
+    labels: str = "all"  # or a key of `thinned`
+
+    @property
+    def key(self) -> str:
+        return f"{self.method}-{self.partition}-{self.network}-{self.labels}"
+
+
+TABLES = {
+    "main": (
+        DATASETS,
+        {
+            "Rival, alone": Case("alone"),
+            "Rival, pooled": Case("pooled"),
+            "`neighbors=none`": Case("none"),
+            "`neighbors=scores`": Case("scores"),
+            "`neighbors=features-1hop`": Case("features-1hop"),
+            "Communities: rival, alone": Case("alone", "community"),
+            "Communities: `neighbors=scores`": Case("scores", "community"),
+        },
+    ),
+    "network": (["Minesweeper"], {"Communities, no network": Case("scores", "community", False)}),
+    "labels": (
+        ["AMLSim", EXAMPLE],
+        {
+            "All labels: rival, alone": Case("alone"),
+            "All labels": Case("scores"),
+            "Positives only": Case("scores", labels="positives"),
+            "Half of the positives only": Case("scores", labels="half"),
+            "1% labelled, no node columns: rival, alone": Case("alone", labels="few"),
+            "1% labelled, no node columns: rival, pooled": Case("pooled", labels="few"),
+            "1% labelled, no node columns": Case("scores", labels="few"),
+        },
+    ),
+}
+
+
+def positive_of(dataset: str) -> str:
+    return "laundering" if dataset == EXAMPLE else "1"
+
+
+def thinned(part: GraphPart, labels: str, positive: str, seed: int) -> GraphPart:
+    """Return the part with fewer train and val labels. Test labels stay."""
+    if labels == "all":
+        return part
+    ids = part.node_ids.astype(int)
+    chance = np.random.default_rng(seed).random(ids.max() + 1)[ids]
+    is_positive = part.labels.values[part.labels.codes] == positive
+    kept = {
+        "positives": is_positive,
+        "half": is_positive & (chance < 0.5),
+        "few": chance < 0.01 / 0.6,  # train and val are 60% of the nodes
+    }[labels] | (part.split == Split.TEST)
+    return replace(
+        part,
+        split=np.where(kept, part.split, Split.NONE).astype(np.int8),
+        labels=Categories(np.where(kept, part.labels.codes, -1), part.labels.values),
+        features=Features(len(ids)) if labels == "few" else part.features,
+        positive=positive,
+    )
+
+
+def measure(dataset: str, case: Case, seed: int) -> dict[str, float]:
+    """Return a case's average precision, its share of negatives flagged, and its CPU time."""
+    keys = {"task": "nodes", "dataset": dataset, "seed": seed, "partition": case.partition}
+    sites, positive = 1 if case.method == "pooled" else SITES, positive_of(dataset)
+    dealt = (benchmarks.load_site(resolve(keys), index, sites) for index in range(sites))
+    parts = {name: thinned(part, case.labels, positive, seed) for name, part in dealt}
+    start = time.process_time()
+    if case.method in ("alone", "pooled"):
+        scores = [rival_scores(part, positive, seed) for part in parts.values()]
+        table = pd.DataFrame({"score": np.concatenate(scores), "flagged": False})
+    else:
+        keys |= {"neighbors": case.method, "device": "cpu", "pages": False}
+        keys |= {} if case.network else {"classifier.network": "none"}
+        with tempfile.TemporaryDirectory() as folder:
+            table = _predictions(resolve(keys | {"out": folder}), parts)
+    seconds = time.process_time() - start
+    tested = np.concatenate([part.split == Split.TEST for part in parts.values()])
+    labels = np.concatenate([part.labels.values[part.labels.codes] for part in parts.values()])
+    truth, table = labels[tested] == positive, table[tested]
+    return {
+        "average precision": 100 * average_precision_score(truth, table["score"]),
+        "negatives flagged": 100 * table["flagged"][~truth].mean(),
+        "CPU seconds": seconds,
+    }
+
+
+def _predictions(settings: Settings, parts: dict[str, GraphPart]) -> pd.DataFrame:
+    """Run, and return all sites' predictions in the order of their nodes."""
+    sources = [Source(name, part) for name, part in parts.items()]
+    run_locally(settings, LocalGrid(node_configs(len(sources), sources)))
+    folder = Path(str(settings.out)) / "sites"
+    return pd.concat(
+        pd.read_csv(folder / name / "predictions.csv", dtype={"node": str})
+        .set_index("node")
+        .loc[part.node_ids]
+        for name, part in parts.items()
+    )
+
+
+def cell(dataset: str, case: Case, figure: str, seeds: Sequence[int], results: Path) -> str:
+    values = []
+    for seed in seeds:
+        path = results / f"{dataset}-{case.key}-{seed}.json"
+        if not path.exists():
+            path.write_text(json.dumps(measure(dataset, case, seed)))
+        values.append(json.loads(path.read_text())[figure])
+    spread = f" ± {statistics.stdev(values):.1f}" if len(values) > 1 else ""
+    return f"{statistics.mean(values):.1f}{spread}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.fraud", description=__doc__)
+    add = parser.add_argument
+    add("tables", nargs="*", metavar="TABLE", help=f"by default all of: {', '.join(TABLES)}")
+    add("--seeds", type=int, nargs="+", default=list(range(5)))
+    add("--figure", default="average precision", help="or 'negatives flagged', or 'CPU seconds'")
+    add("--results", type=Path, default=Path(__file__).parents[1] / "results" / "fraud")
+    given = parser.parse_args()
+    given.results.mkdir(parents=True, exist_ok=True)
+    log_to_console()
+    log.setLevel(logging.ERROR)
+    for name in given.tables or TABLES:
+        datasets, rows = TABLES[name]
+        print(f"\n| {given.figure} | {' | '.join(datasets)} |\n|{'---|' * (len(datasets) + 1)}")
+        for title, case in rows.items():
+            cells = (
+                cell(each, case, given.figure, given.seeds, given.results) for each in datasets
+            )
+            print(f"| {title} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

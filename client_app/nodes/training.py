@@ -1,0 +1,205 @@
+"""The pipeline of a site in training, which also has labels and makes the learners."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from client_app.job import Site
+from client_app.nodes.columns import suits_trees
+from client_app.nodes.pipeline import Design, Pipeline
+from fedcore.arrays import Arrays, FloatArray, IntArray
+from fedcore.data import scaling
+from fedcore.data.forms import Encoded, GraphPart, Split
+from fedcore.data.layout import Column
+from fedcore.data.schema import Schema
+from fedcore.learner import Learner
+from fedcore.nodes import context, scorer, stacking
+from fedcore.nodes.architecture import SCORE_SUMS
+from fedcore.nodes.blend import Blend, blended
+from fedcore.nodes.boosting import BoostedTrees, rows_with
+from fedcore.nodes.forest import binned
+from fedcore.nodes.labels import Labels, rarer_class, with_assumed_negatives
+from fedcore.nodes.learners import Scorer, SelfTraining
+from fedcore.nodes.nearby import label_bias
+from fedcore.nodes.rounds import GraphNetwork
+from fedcore.nodes.threshold import choose_threshold
+from fedcore.nodes.trainer import Trainer, label_targets
+from fedcore.seeds import derive_seed
+
+# A site without validation nodes holds out one training node in this many, if it can spare two.
+HOLD_OUT = 5
+# The share of a self-trained model's loss that is for true labels; the rest is for pseudo-labels.
+LABELS_SHARE = 0.3
+# With fewer training labels than this for each column, a network would learn them by heart.
+LABELS_PER_COLUMN = 10
+
+
+def labels_of(data: GraphPart, schema: Schema, positive: int | None = None) -> Labels:
+    """Number the site's labels. A class that only test nodes have is unknown to the schema."""
+    classes, rest = schema.classes, f"not {schema.positive}"
+    unknown = classes.index(rest) if rest in classes else -1
+    indices = [classes.index(name) if name in classes else unknown for name in data.labels.values]
+    return Labels(np.array([*indices, -1])[data.labels.codes], data.split, positive)
+
+
+class LocalNodes(Pipeline):
+    """`totals` has the federation's numbers of `sites` and of nodes that `train`."""
+
+    def __init__(self, site: Site[GraphPart], learned: Arrays, totals: dict[str, int]) -> None:
+        settings, schema, classifier = site.settings, site.schema, site.settings.classifier
+        hops = classifier.hops if settings.is_blended else None
+        trees = settings.grows_trees and suits_trees(schema)
+        design = Design(schema, settings.neighbors, classifier.architecture(), hops, trees)
+        shared = site.shared is not site.data
+        super().__init__(site.shared, design, learned, site.device, shared=shared)
+        self.site = site
+        self.settings = settings
+        self.federation = totals
+        self.classes = len(schema.classes)
+        named = None if schema.positive is None else schema.classes.index(schema.positive)
+        self.labels = self._with_validation(labels_of(site.data, schema, named))
+        self.learned["split"] = self.labels.split
+        self.pseudo_labels: FloatArray | None = None
+
+    def seed_for(self, use: str) -> int:
+        return derive_seed(self.settings.seed, self.site.name, use)
+
+    def choose_positive(self, counts: FloatArray) -> None:
+        """Of two classes, alert on the one that a site names, or else on the rarer."""
+        given = self.labels
+        if given.positive is None:
+            given = given._replace(positive=rarer_class(counts))
+        self.labels = with_assumed_negatives(given, counts, self.seed_for("negatives"))
+        if self.labels is not given:
+            self.site.warn(
+                "Only positives are labelled here, so unlabelled nodes stand in for negatives. "
+                "Hidden positives make scores too low, and count as false alarms."
+            )
+
+    def to_scale(self) -> tuple[Schema, GraphPart]:
+        """Return the summaries as a table of their own, which is scaled like any other."""
+        numeric = dict.fromkeys(self.summaries.numeric, Column(kind="numeric"))
+        schema = Schema(columns=numeric, classes=self.schema.classes)
+        return schema, replace(self.data, features=self.summaries, edges=None)
+
+    def keep_scales(self, magnitudes: IntArray, moments: IntArray) -> None:
+        scales = scaling.scaled(self.to_scale()[0], magnitudes, moments).scales
+        self.learned["summary_scales"] = np.array([scales[name] for name in self.summaries.numeric])
+
+    def column_counts(self) -> IntArray:
+        return np.append(scorer.column_counts(self.features), self.own)
+
+    def weigh_columns(self, counts: FloatArray) -> None:
+        seed = derive_seed(self.settings.seed, "projection")
+        self.learned["rarity"] = scorer.rarity(counts[:-1], counts[-1], self.federation["sites"])
+        self.learned["projection"] = scorer.draw_projection(self.features.continuous.shape[1], seed)
+        if self.design.trees:
+            self.learned["tree_columns"] = context.common_columns(counts[:-1])
+
+    def scorers(self) -> list[Learner]:
+        """Under score sums each model learns from one fold, and otherwise from one kind of row."""
+        labels, steps = self.labels, self.settings.classifier.scorer_steps
+        self.learned["labels"] = np.where(labels.trains, labels.classes, -1)
+        self.learned["val_labels"] = np.where(labels.validates, labels.classes, -1)
+        sets = [(x[: self.own], labels.trains) for x in self.rows]
+        forests = []
+        if self.design.neighbors in SCORE_SUMS:
+            seed = self.seed_for("folds")
+            folds, models = scorer.deal_folds(self.own, seed), scorer.FOLDS
+            if not self.settings.classifier.fold_all:
+                folds, models = scorer.halve(labels.trains, seed), 2
+            self.learned["folds"] = folds
+            sets = [(self.rows[0], labels.trains & (folds == f)) for f in range(models)]
+            if (
+                self.design.trees
+                and self.design.neighbors == "scores"
+                and labels.positive is not None
+            ):
+                within = self.known[: self.own, : self.own]
+                rows = context.risk_examples(binned(self.table), labels, folds, within)
+                forests.append(BoostedTrees("risk", rows, steps + 1, self._secret()))
+        examples = [scorer.labelled(x, labels.classes, chosen, self.classes) for x, chosen in sets]
+        return [Scorer(examples, steps), *forests]
+
+    def trees(self) -> BoostedTrees:
+        """One forest learns from the training labels, and one from the validation labels too."""
+        splits = self.labels.trains, self.labels.validates
+        train, val = (self.labels.one_hot(members, self.classes) for members in splits)
+        training = [rows_with(self.bins, targets, padded=True) for targets in (train, train + val)]
+        steps = self.settings.classifier.tree_steps
+        return BoostedTrees("trees", training, steps, self._secret(), rows_with(self.bins, val))
+
+    @property
+    def has_few_labels(self) -> bool:
+        width = sum(block.shape[1] for block in self.features)
+        return not self.design.trees or self.federation["train"] < LABELS_PER_COLUMN * width
+
+    def blend(self, *, complete: bool) -> Blend:
+        labels, learned = self.labels, self.learned
+        learned["label_bias"] = label_bias(self.hops[0], labels.split, labels.classes)
+        features = self.complete_features if complete else self.stacking_features(complete=False)
+        has_network = complete and self.design.architecture.network != "none"
+        guess = stacking.first_guess(len(self.hops) - 1, self.design.trees, has_network)
+        return Blend(
+            features[labels.validates],
+            labels.classes[labels.validates],
+            guess,
+            learned.get("blend"),
+        )
+
+    def self_training(self) -> SelfTraining:
+        """From here on, the blend's guesses stand in for missing labels."""
+        sharpened = np.square(
+            blended(self.stacking_features(complete=False), self.learned["blend"])
+        )
+        guesses = sharpened / sharpened.sum(axis=1, keepdims=True)
+        guesses[self.labels.trains] = 0
+        self.pseudo_labels = guesses / max(guesses.sum(), 1)
+        seed = self.seed_for("student")
+        chosen, kept = scorer.self_training_sample(self._targets(), self.labels.trains, seed)
+        rows = self.inputs(Encoded(*(block[chosen] for block in self.features)))
+        return SelfTraining(scorer.Examples(rows, kept))
+
+    def network(self) -> GraphNetwork:
+        settings = self.settings
+        network = self.new_network(derive_seed(settings.seed, "classifier"))
+        mu = settings.proximal_mu if settings.strategy == "fedprox" else 0
+        schedule = settings.classifier.schedule()
+        trainer = Trainer(network, self.network_view, self.graph, self._targets(), schedule, mu)
+        return GraphNetwork(trainer, self.graph, self.labels, settings.rounds)
+
+    def negative_scores(self) -> FloatArray:
+        labels = self.labels
+        negative = labels.validates & (labels.classes != labels.positive)
+        return self.probabilities()[negative, labels.positive]
+
+    def keep_threshold(self, negatives: FloatArray, counts: FloatArray) -> None:
+        rate, total = self.settings.false_alarm_rate, max(counts.sum(), len(negatives))
+        if (total + 1) * rate < 1:
+            self.site.warn(
+                f"{total:.0f} negative validation nodes are too few for false-alarm-rate={rate:g}. "
+                f"The smallest rate that they can keep is {1 / (total + 1):.3g}."
+            )
+        self.learned["positive"] = np.array(self.labels.positive)
+        self.learned["threshold"] = np.array(choose_threshold(negatives, counts, rate))
+
+    def _targets(self) -> FloatArray:
+        members = np.flatnonzero(self.labels.trains)
+        targets = label_targets(self.labels.classes, members, self.classes)
+        if self.pseudo_labels is None:
+            return targets
+        return LABELS_SHARE * targets + (1 - LABELS_SHARE) * self.pseudo_labels
+
+    def _secret(self) -> bytes:
+        """Return what other sites cannot guess, as they could the run's seed, and no label."""
+        return np.array(self.seed_for("trees")).tobytes() + binned(self.table).tobytes()
+
+    def _with_validation(self, labels: Labels) -> Labels:
+        split, members = labels.split.copy(), np.flatnonzero(labels.trains)
+        if not len(members) and self.settings.strategy == "alone":
+            self.site.warn("This site is alone and has no training labels, so it can only guess.")
+        if Split.VAL not in split and len(members) >= 2 * HOLD_OUT:
+            rng = np.random.default_rng(self.seed_for("hold out"))
+            split[rng.permutation(members)[::HOLD_OUT]] = Split.VAL
+            self.site.warn(f"No node is marked val, so one training node in {HOLD_OUT} validates.")
+        return labels._replace(split=split)
