@@ -22,11 +22,19 @@ def columns_for(task: str, figures: Mapping[str, Any]) -> tuple[str, ...]:
     return ALERT_COLUMNS if is_alerting(figures) else COLUMNS[task]
 
 
+def alert_headlines(figures: Mapping[str, Any]) -> tuple[str, ...]:
+    """Sites without test nodes report on their validation nodes."""
+    prefix = "" if figures.keys() & set(ALERT_HEADLINES) else "val_"
+    return tuple(prefix + name for name in ALERT_HEADLINES)
+
+
 def is_alerting(figures: Mapping[str, Any]) -> bool:
     """Whether these are figures of a positive class of nodes, which only the sites know of."""
     in_round = "average_precision" in figures and "round" in figures
-    ranked = in_round or bool({"recall", "false_alarms", "val_average_precision"} & figures.keys())
-    return ranked and "accuracy" in figures
+    ranked = in_round or bool(
+        {"recall", "false_alarms", "val_average_precision", "val_recall"} & figures.keys()
+    )
+    return ranked and bool({"accuracy", "val_accuracy"} & figures.keys())
 
 
 def log_start(settings: Settings, run: str) -> None:
@@ -60,7 +68,7 @@ def log_header(settings: Settings, state: RunState) -> None:
 
 
 def headlines(metrics: Mapping[str, Any]) -> str:
-    names = ALERT_HEADLINES if is_alerting(metrics) else HEADLINES
+    names = alert_headlines(metrics) if is_alerting(metrics) else HEADLINES
     figures = ", ".join(f"{name} {metrics[name]:.3f}" for name in names if name in metrics)
     return figures or "no test figures"
 

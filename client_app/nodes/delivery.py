@@ -32,13 +32,17 @@ def deliver(
     if (positive := labels.positive) is not None:
         scores, is_positive = probabilities[:, positive], labels.classes == positive
         metrics.pop("average_precision", None)  # the mean over classes gives way
-        metrics |= alert_measures(is_positive[tested], scores[tested], model.threshold)
+        judged, prefix = labels.judged, "" if tested.any() else "val_"
+        figures = alert_measures(is_positive[judged], scores[judged], model.threshold)
         if alone is not None:
-            metrics["average_precision_alone"] = precision_measure(
-                is_positive[tested], alone[tested]
+            figures["average_precision_alone"] = precision_measure(
+                is_positive[judged], alone[judged]
             )
-        name = model.schema.classes[positive]
-        alerts = Alerts(site.data, table, name, scores, tested, is_positive, metrics, alone, drift)
+        metrics |= {prefix + name: measure for name, measure in figures.items()}
+        name, kind = model.schema.classes[positive], "validation" if prefix else "test"
+        alerts = Alerts(
+            site.data, table, name, scores, judged, kind, is_positive, figures, alone, drift
+        )
     metrics |= fit_measures(probabilities, labels)
     if site.settings.pages:
         with sparing_results(site.warn):

@@ -15,7 +15,7 @@ from client_app.nodes.training import LocalNodes
 from fedcore import releases
 from fedcore.arrays import FloatArray
 from fedcore.data import scaling
-from fedcore.data.forms import GraphPart, Split
+from fedcore.data.forms import GraphPart
 from fedcore.nodes.labels import class_counts
 from fedcore.nodes.stacking import affinity_terms
 from fedcore.nodes.threshold import score_counts
@@ -70,9 +70,9 @@ async def classify(site: Site[GraphPart], federation: Federation) -> Outcome:
 
 
 def scores_alone(joined: LocalNodes) -> FloatArray | None:
-    """Train again with no other site, if test nodes can tell the difference. Nothing is sent."""
+    """Train again with no other site, if held-out nodes can compare the two. Nothing is sent."""
     site, labels = joined.site, joined.labels
-    tested = labels.classes[labels.split == Split.TEST] == labels.positive
+    tested = labels.classes[labels.judged] == labels.positive
     wanted = site.settings.strategy != "alone" and site.settings.classifier.compare_alone
     if not (wanted and tested.any() and not tested.all()):
         return None

@@ -27,8 +27,12 @@ CURVE_POINTS = 200
 _DRIFT = """<div class="notice warn"><b>The data has changed.</b> <bdi>{{ text }}</bdi></div>"""
 _CURVE = """<section id="curve">
 <h2>Precision and recall</h2>
-<p>On this site's {{ tested | shown(",") }} test nodes, of which {{ positives | shown(",") }} are
+<p>On this site's {{ tested | shown(",") }} {{ kind }} nodes,
+of which {{ positives | shown(",") }} are
 <bdi>{{ positive }}</bdi>. Each point is one length of the list of alerts.
+{% if kind != "test" %}
+These nodes also fitted the blend, so the figures are a little high.
+{% endif %}
 {% if alone %}Alone, the site trained the same models on its own labels and edges.{% endif %}</p>
 {{ chart }}{{ legend }}
 </section>"""
@@ -67,6 +71,7 @@ class Alerts:
     positive: str
     scores: FloatArray
     tested: BoolArray
+    kind: str  # of the nodes that are `tested`: test, or validation
     is_positive: BoolArray
     metrics: Mapping[str, Measure]
     alone: FloatArray | None = None  # the scores that the site would have got by itself
@@ -105,7 +110,9 @@ def _figures(alerts: Alerts) -> Iterator[Tile]:
         if key in metrics:
             share, nodes, _ = metrics[key]
             yield Tile(
-                title, f"{share:.1%}", f"{share * nodes:,.0f} of {nodes:,.0f} {kind} test nodes"
+                title,
+                f"{share:.1%}",
+                f"{share * nodes:,.0f} of {nodes:,.0f} {kind} {alerts.kind} nodes",
             )
     yield Tile("Flagged", f"{flagged.sum():,}", f"of {len(flagged):,} nodes")
 
@@ -135,6 +142,7 @@ def _curve(alerts: Alerts) -> Markup:
     return render(
         _CURVE,
         tested=len(truth),
+        kind=alerts.kind,
         positives=truth.sum(),
         positive=alerts.positive,
         alone=alerts.alone is not None,

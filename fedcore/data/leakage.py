@@ -3,31 +3,28 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import xlogy
 
 from fedcore.arrays import FloatArray, IntArray
 from fedcore.data.forms import Edges, Features
 
-FEWEST_NODES, MOST_NODES = 50, 50_000
-FEWEST_IN_CLASS = 10
-NODES_PER_VALUE = 10  # with fewer, a column's values would part any labels
-# A column gives the label away if it leaves no more than this share of the label's entropy.
-LEFT_OVER = 0.15
+MOST_NODES = 50_000
+# A column gives the label away if one of its values, or all on one side of some value, mark this
+# share of a class that is no majority, and hardly any other node.
+LEAST_SHARE, FEWEST_MARKED, PURITY = 1 / 3, 20, 0.99
 
 
 def leaking_columns(features: Features, edges: Edges | None, classes: IntArray) -> list[str]:
-    """Return the columns of nodes or edges from which alone the class can nearly always be told."""
+    """Return the columns of nodes or edges that single out much of a class without fail."""
     nodes = np.flatnonzero(classes >= 0)
     nodes = nodes[:: len(nodes) // MOST_NODES + 1]
     _, labels, sizes = np.unique(classes[nodes], return_inverse=True, return_counts=True)
-    if len(nodes) < FEWEST_NODES or np.count_nonzero(sizes >= FEWEST_IN_CLASS) < 2:
+    needed = np.where(
+        2 * sizes <= len(nodes), np.maximum(LEAST_SHARE * sizes, FEWEST_MARKED), np.inf
+    )
+    if not (needed <= sizes).any():
         return []
-    limit = LEFT_OVER * _entropy(sizes)
-    return [
-        name
-        for name, values in _by_node(features, edges)
-        if _entropy_left(values[nodes], labels, len(sizes)) <= limit
-    ]
+    columns = _by_node(features, edges)
+    return [name for name, values in columns if _marks(values[nodes], labels, needed)]
 
 
 def _by_node(features: Features, edges: Edges | None) -> Iterator[tuple[str, FloatArray]]:
@@ -46,19 +43,9 @@ def _numbers(features: Features) -> dict[str, FloatArray]:
     return features.numeric | codes
 
 
-def _entropy_left(values: FloatArray, labels: IntArray, classes: int) -> float:
-    """Return the labels' entropy given each value or, if those are many, given the best cut."""
+def _marks(values: FloatArray, labels: IntArray, needed: FloatArray) -> bool:
     distinct, places = np.unique(np.nan_to_num(values, nan=-np.inf), return_inverse=True)
-    if len(distinct) * NODES_PER_VALUE <= len(values):
-        counts = np.bincount(places * classes + labels, minlength=len(distinct) * classes)
-        return float(_entropy(counts.reshape(-1, classes)).sum())
-    if classes > 2:
-        return np.inf
-    below = np.column_stack([np.bincount(places, labels == c) for c in range(2)]).cumsum(axis=0)
-    return float((_entropy(below) + _entropy(below[-1] - below)).min())
-
-
-def _entropy(counts: np.ndarray) -> FloatArray:
-    """Return the entropy of each row of class `counts`, times its number of nodes."""
-    total = counts.sum(axis=-1)
-    return xlogy(total, total) - xlogy(counts, counts).sum(axis=-1)
+    shape = len(distinct), len(needed)
+    at = np.bincount(places * shape[1] + labels, minlength=shape[0] * shape[1]).reshape(shape)
+    marked = np.vstack([at, at.cumsum(axis=0), at[::-1].cumsum(axis=0)])
+    return bool(((marked >= needed) & (marked >= PURITY * marked.sum(axis=1, keepdims=True))).any())

@@ -53,8 +53,8 @@ def build_graph_part(source: OpenFolder) -> GraphPart:
     edge_index, edges = settle_edges(edges, ends, len(ids) + len(far_names), table.file, findings)
     for name in [] if source.model else leaking_columns(features, edges, labels.codes):
         findings.notice(
-            f"The column {shown(name)} gives the label away: by itself it tells nearly every "
-            "node's class. If it is known only after the label is, list it under `ignore:` in "
+            f"The column {shown(name)} gives the label away: by itself it singles out much of a "
+            "class. If it is known only after the label is, list it under `ignore:` in "
             "site.yaml, or the model will fail on new nodes."
         )
     return GraphPart(

@@ -24,6 +24,11 @@ class Labels(NamedTuple):
     def validates(self) -> BoolArray:
         return self.split == Split.VAL
 
+    @property
+    def judged(self) -> BoolArray:
+        """The test nodes or, at a site without any, the validation nodes."""
+        return self.split == (Split.TEST if Split.TEST in self.split else Split.VAL)
+
     def one_hot(self, members: BoolArray, classes: int) -> FloatArray:
         """Return [own nodes, classes], with zeros for all but the `members`."""
         return (members[:, None] & (self.classes[:, None] == np.arange(classes))).astype(np.float32)

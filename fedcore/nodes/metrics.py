@@ -4,7 +4,7 @@ import numpy as np
 
 from fedcore.arrays import BoolArray, FloatArray, IntArray
 from fedcore.data.forms import Split
-from fedcore.measures import Measure
+from fedcore.measures import FEWEST_EXAMPLES, Measure
 from fedcore.nodes.labels import Labels
 
 FIGURES = [(Split.VAL, "val_", "val_loss"), (Split.TEST, "", "test_loss")]
@@ -36,7 +36,7 @@ def precision_measure(truth: BoolArray, scores: FloatArray) -> Measure:
 
 
 def alert_measures(truth: BoolArray, scores: FloatArray, threshold: float) -> dict[str, Measure]:
-    """Return the shares of positives and of negatives that are flagged, and the AUC."""
+    """Return the shares of positives and of negatives that are flagged, and how they rank."""
     kinds = {"recall": scores[truth], "false_alarms": scores[~truth]}
     measures = {
         name: _measure(np.mean(each > threshold), len(each))
@@ -46,6 +46,7 @@ def alert_measures(truth: BoolArray, scores: FloatArray, threshold: float) -> di
     if len(measures) == len(kinds):
         from sklearn.metrics import roc_auc_score
 
+        measures["average_precision"] = precision_measure(truth, scores)
         measures["auc"] = _over_both(roc_auc_score(truth, scores), truth)
     return measures
 
@@ -83,7 +84,8 @@ def average_precision(truly: BoolArray, scores: FloatArray) -> float:
 
 def _over_both(value: float, truth: BoolArray) -> Measure:
     positives = int(truth.sum())
-    return Measure(float(value), positives, min(positives, len(truth) - positives))
+    rarest = min(positives, len(truth) - positives) if len(truth) >= FEWEST_EXAMPLES else 0
+    return Measure(float(value), positives, rarest)
 
 
 def _measure(value: float | np.floating, weight: float | np.integer) -> Measure:

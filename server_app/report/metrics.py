@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from server_app.report.record import Record
-from server_app.round_log import is_alerting
+from server_app.round_log import alert_headlines, is_alerting
 
 
 class Metric(NamedTuple):
@@ -24,12 +24,17 @@ METRICS = {
 ALERT_METRICS = {
     "average_precision": Metric("Average precision", ".1%", "mean over sites"),
     "average_precision_alone": Metric("Each site alone", ".1%", "average precision"),
-    "val_average_precision": Metric("Validation average precision", ".1%", "mean over sites"),
     "recall": Metric("Recall", ".1%", "of positive test nodes"),
     "false_alarms": Metric("False alarms", ".1%", "of negative test nodes"),
     "auc": METRICS["auc"],
 }
+ALERT_METRICS |= {
+    f"val_{name}": Metric(f"{title}, validation", shape, meaning.replace("test", "validation"))
+    for name, (title, shape, meaning) in ALERT_METRICS.items()
+}
 
 
 def metrics_of(record: Record) -> dict[str, Metric]:
-    return ALERT_METRICS if is_alerting(record.figures) else METRICS
+    if not is_alerting(record.figures):
+        return METRICS
+    return {name: ALERT_METRICS[name] for name in alert_headlines(record.figures)}

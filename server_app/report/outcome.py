@@ -10,7 +10,7 @@ from fedcore.data.problems import counted
 from fedcore.pages.templates import Tile, render, tiles
 from server_app.report.metrics import metrics_of
 from server_app.report.record import Record
-from server_app.round_log import ALERT_HEADLINES, is_alerting
+from server_app.round_log import alert_headlines, is_alerting
 from server_app.wording import format_bytes
 
 TASKS = {"anomaly": "Anomaly detection", "nodes": "Node classification"}
@@ -78,7 +78,7 @@ def _facts(record: Record) -> Iterator[str]:
 
 def _figures(record: Record) -> Iterator[Tile]:
     summary, figures = record.summary, record.figures
-    names = ALERT_HEADLINES if is_alerting(figures) else HEADLINES
+    names = alert_headlines(figures) if is_alerting(figures) else HEADLINES
     measured = [name for name in names if name in figures]
     for name in measured:
         title, shape, meaning = metrics_of(record)[name]

@@ -295,7 +295,7 @@ def test_a_site_that_misses_steps_of_any_learner_ends_with_the_same_model(federa
     run = federate({"task": "nodes", "deadline": 5}, miss_one_step_of_each)
     first, second = (NodesModel.load(run.folder.path / f"sites/site-{n}/model") for n in (0, 1))
     assert len(missed) == 4
-    for name in first.learned.keys() - {"labels", "val_labels", "folds", "label_bias"}:
+    for name in first.learned.keys() - {"labels", "val_labels", "folds", "split", "label_bias"}:
         np.testing.assert_array_equal(first.learned[name], second.learned[name], name)
 
 
