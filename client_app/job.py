@@ -54,9 +54,7 @@ async def open_job(
 ) -> tuple[Schema, int]:
     """Agree on columns, routes and scales. Return the schema, and how many sites have it."""
     own = Outline.of(data)
-    if isinstance(data, GraphPart):
-        federation.edges = CrossEdges(federation, data, int(settings.part_megabytes * 1e6))
-    outlines = await _share_outline(own, settings, federation) if federation.vault else {}
+    outlines = await meet(data, settings, federation)
     for name, other in outlines.items():
         if difference := describe_difference(own, other):
             note(f"The columns of {name} differ from ours: {difference}")
@@ -75,6 +73,13 @@ async def open_job(
         moments = await add(MOMENTS, scaling.moments(schema, data, magnitudes))
         schema = scaling.scaled(schema, magnitudes, moments.astype(np.int64))
     return schema, max(peers, 1)
+
+
+async def meet(data: SiteData, settings: Settings, federation: Federation) -> dict[str, Outline]:
+    """Settle the routes of neighbor sums, and return all sites' outlines."""
+    if isinstance(data, GraphPart):
+        federation.edges = CrossEdges(federation, data, int(settings.part_megabytes * 1e6))
+    return await _share_outline(Outline.of(data), settings, federation) if federation.vault else {}
 
 
 async def _own_total(release: Release, values: IntArray) -> FloatArray:

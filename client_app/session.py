@@ -11,10 +11,10 @@ from threadpoolctl import ThreadpoolController
 from client_app.accountant import Accountant
 from client_app.checkpoints import Checkpoints
 from client_app.federation import Federation
-from client_app.job import Site, open_job
+from client_app.job import Outcome, Site, open_job
 from client_app.keyring import Keyring
 from client_app.site_log import site_logger
-from client_app.source import has_own_data, is_simulated, open_source, results_folder
+from client_app.source import frozen_model, has_own_data, is_simulated, open_source, results_folder
 from fedcore.data.rare import without_rare_values
 from fedcore.device import choose_device
 from fedcore.errors import PolicyError
@@ -42,6 +42,7 @@ class Session:
         device = node_config.get("device") or self.source.device or settings.device
         self.device = choose_device(device, slot=node_config.get("partition-id", 0))
         self.folder = results_folder(run, self.name, settings, node_config)
+        self.frozen = frozen_model(self.name, settings, node_config)  # read only to rescore
         self.source.require_consent(settings, self.folder)
 
         if real := not is_simulated(node_config):
@@ -150,10 +151,15 @@ class Session:
         shared = (
             data if settings.strategy == "alone" or settings.epsilon else without_rare_values(data)
         )
+        place = self.device, self.folder, self.log.warning
+        if settings.rescore_id:
+            from client_app.rescoring import load_schema, rescore
+
+            site = Site(self.name, data, shared, settings, *place, load_schema(self.frozen), 1)
+            return self._close(federation, await rescore(site, federation, self.frozen))
         schema, peers = await open_job(shared, settings, federation, self.log.info)
         if settings.epsilon:
             settings = settings.at_home()
-        place = self.device, self.folder, self.log.warning
         site = Site(self.name, data, shared, settings, *place, schema.held_by(data), peers)
         if federation.accountant:
             if federation.vault:
@@ -169,6 +175,9 @@ class Session:
             from client_app.nodes.job import classify
 
             outcome = await classify(site, federation)
+        return self._close(federation, outcome)
+
+    def _close(self, federation: Federation, outcome: Outcome) -> Reply:
         save_figures(self.folder, outcome.metrics)
         return federation.last_reply(Update({}, outcome.metrics), outcome.delivered_round)
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from client_app.accountant import Ledger, ledger_entry
 from client_app.checkpoints import Checkpoints
@@ -15,6 +15,9 @@ from fedcore.migration import KEPT
 from fedcore.nodes.architecture import BUILT_IN
 from fedcore.settings import Settings
 from fedcore.settings.model import default_runs_folder
+
+if TYPE_CHECKING:
+    from fedcore.data.schema import Schema
 
 # Set by the two simulating engines alone. A real SuperNode may have a `partition-id` too.
 SIMULATED = "simulated"
@@ -79,7 +82,9 @@ def without_foreign_paths(settings: Settings, node_config: Mapping[str, Any]) ->
             "A real SuperNode reads no folder that the coordinator names. Start it with "
             "--node-config 'data=\"/path/to/folder\"'."
         )
-    return settings.model_copy(update={"out": None, "data_dir": None, "site_dirs": []})
+    return settings.model_copy(
+        update={"out": None, "data_dir": None, "rescore": None, "site_dirs": []}
+    )
 
 
 def open_source(settings: Settings, node_config: Mapping[str, Any]) -> Source:
@@ -87,7 +92,9 @@ def open_source(settings: Settings, node_config: Mapping[str, Any]) -> Source:
         source: Source = node_config["source"]
         return source
     if "data" in node_config:
-        return read_source(Path(node_config["data"]), settings, node_config.get("name"))
+        return read_source(
+            Path(node_config["data"]), settings, node_config.get("name"), node_config
+        )
     if not {"partition-id", "num-partitions"} <= node_config.keys():
         raise SettingsError(
             "This SuperNode has no data. Start it with --node-config 'data=\"/path/to/folder\"'."
@@ -103,11 +110,20 @@ def open_source(settings: Settings, node_config: Mapping[str, Any]) -> Source:
     return read_source(Path(settings.site_dirs[index]), settings)
 
 
-def read_source(path: Path, settings: Settings, name: str | None = None) -> Source:
-    """Read a site's own folder, as `trellis check` does."""
-    from fedcore.data.folder import read_folder
+def read_source(
+    path: Path,
+    settings: Settings,
+    name: str | None = None,
+    node_config: Mapping[str, Any] | None = None,
+) -> Source:
+    """Read a site's own folder, as `trellis check` does, or as its frozen model needs it."""
+    from fedcore.data.folder import read_folder, read_for_scoring, site_name
 
-    folder = read_folder(path, settings.task)
+    if settings.rescore_id:
+        schema = frozen_schema(name or site_name(path), settings, node_config)
+        folder = read_for_scoring(path, schema, settings.task)
+    else:
+        folder = read_folder(path, settings.task)
     return Source(
         name or folder.name,
         folder.data,
@@ -116,6 +132,21 @@ def read_source(path: Path, settings: Settings, name: str | None = None) -> Sour
         folder.policy,
         folder.network,
     )
+
+
+def frozen_model(name: str, settings: Settings, node_config: Mapping[str, Any] | None) -> Path:
+    """Return the folder of the model to rescore with. A real site looks among its own results."""
+    earlier = settings.model_copy(update={"out": settings.rescore})
+    run = str(settings.rescore_id)
+    return results_folder(run, name, earlier, node_config or {SIMULATED: True}) / "model"
+
+
+def frozen_schema(
+    name: str, settings: Settings, node_config: Mapping[str, Any] | None = None
+) -> "Schema":
+    from client_app.rescoring import load_schema
+
+    return load_schema(frozen_model(name, settings, node_config))
 
 
 def results_folder(run: str, name: str, settings: Settings, node_config: Mapping[str, Any]) -> Path:

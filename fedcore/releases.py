@@ -28,6 +28,8 @@ class Route(Enum):
 
 
 ENCRYPTED = (Route.SUM, Route.MEAN, Route.SCALE, Route.EDGES, Route.RELAY)
+# What sites need to find each other's nodes and add to them, with no training.
+UNTRAINED = (Route.CLEAR, Route.NOTE, Route.BOUNDARY, Route.EDGES, Route.RELAY)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +84,8 @@ def catalogue(settings: "Settings | None" = None) -> dict[str, Release]:
     if settings is None:
         return dict(_DECLARED)
     used = (each for each in _DECLARED.values() if each.used(settings))
+    if settings.rescore_id:
+        used = (each for each in used if each.route in UNTRAINED or each is BOUNDS)
     return {each.name: each for each in used if not settings.epsilon or each.has_private_form}
 
 

@@ -13,6 +13,7 @@ from fedcore.settings.model import default_runs_folder
 from fedcore.storage import naming_a_full_disk, require_room
 from server_app import round_log
 from server_app.bookkeeping import Bookkeeper
+from server_app.rescoring import rescoring_settings
 from server_app.run_folder import RunFolder, new_run_id
 from server_app.state import RunState
 from server_app.strategies import STRATEGIES
@@ -27,6 +28,8 @@ def coordinate(grid: Grid, settings: Settings, flower_run_id: int) -> None:
     settings = settings.model_copy(update={"out": str(folder.path)})
     if settings.resume:
         settings = folder.resumed_settings(settings)
+    elif settings.rescore and not settings.rescore_id:
+        settings = rescoring_settings(settings)
     with naming_a_full_disk(folder.path), folder.claimed(), log_to_file(folder.log):
         if settings.resume and folder.is_complete():
             log.info("The run in %s is complete, and every site has its model.", folder.path)
@@ -56,7 +59,7 @@ def coordinate(grid: Grid, settings: Settings, flower_run_id: int) -> None:
 
 def _check_paths(settings: Settings) -> None:
     """A run cannot learn the folder that `flwr run` was typed in."""
-    for path in (settings.out, settings.data_dir, *settings.site_dirs):
+    for path in (settings.out, settings.data_dir, settings.rescore, *settings.site_dirs):
         if path and not Path(path).expanduser().is_absolute():
             raise SettingsError(f"Under `flwr run`, paths must be absolute, and {path} is not.")
 

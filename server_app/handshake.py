@@ -116,7 +116,8 @@ class Handshake:
             list(self.roster.receive())
         if len(self.hellos) > MAX_SITES:
             raise RunError(f"There are {len(self.hellos)} sites, and a sum holds {MAX_SITES}.")
-        if all(hello.counts.get("train") == 0 for hello in self.hellos.values()):
+        idle = all(hello.counts.get("train") == 0 for hello in self.hellos.values())
+        if idle and not self.settings.rescore_id:
             raise RunError("No site has anything to train on. Run `trellis check` on the folders.")
 
     def _missing(self, wait: Wait) -> list[str]:

@@ -51,10 +51,16 @@ def log_header(settings: Settings, state: RunState) -> None:
         f"profile={settings.profile}" if held == "graphs" else f"neighbors={settings.neighbors}"
     )
     chosen = settings.task, settings.strategy, option, settings.rounds, settings.seed
-    log.info("Task     %s, strategy=%s, %s, %d rounds, seed %d", *chosen)
+    if settings.rescore_id:
+        log.info(
+            "Task     %s, with the frozen models of run %s", settings.task, settings.rescore_id
+        )
+    else:
+        log.info("Task     %s, strategy=%s, %s, %d rounds, seed %d", *chosen)
     log.info("Sites    %s", list_names(state.members))
     if totals:
-        log.info("Data     %s", f"{totals[held]:,} {held}, of which {totals['train']:,} train")
+        training = "" if settings.rescore_id else f", of which {totals['train']:,} train"
+        log.info("Data     %s", f"{totals[held]:,} {held}{training}")
     sums = "CKKS-encrypted sums" if settings.encrypt else "sums in the clear"
     beyond = ", ".join(consents_needed(settings))
     privacy = f"{sums}; also discloses: {beyond}" if beyond else sums
@@ -84,7 +90,8 @@ def log_outcome(summary: Mapping[str, Any]) -> None:
     models = {None: "each site's best model", 0: "the models"}.get(
         round, f"the models of round {round}"
     )
-    log.info("Delivered %s: %s", models, headlines(summary["metrics"]))
+    done = "Rescored" if summary["settings"].get("rescore-id") else f"Delivered {models}"
+    log.info("%s: %s", done, headlines(summary["metrics"]))
     if summary["left"]:
         log.warning("No model was delivered to %s.", list_names(summary["left"]))
     report = " (open report.html)" if summary["settings"]["pages"] else ""

@@ -53,6 +53,10 @@ def run(
     federation: Annotated[
         Path | None, Option(metavar="KIT", help="The coordinator's kit: run on its real sites.")
     ] = None,
+    rescore: Annotated[
+        Path | None,
+        Option(metavar="RUN_DIR", help="Do not train: score with this finished run's models."),
+    ] = None,
 ) -> None:
     """Train a federation. With no arguments, on the embedded example.
 
@@ -68,6 +72,7 @@ def run(
         resume=resume,
         engine="flower" if engine == Engine.FLOWER else "local",
         federation=federation,
+        rescore=rescore,
     )
     if left := result.summary["left"]:
         raise RunError(f"The run is over, but {', '.join(left)} got no model.")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from client_app.checkpoints import Checkpoints
-from client_app.source import SIMULATED, Source, read_source, results_folder
+from client_app.source import SIMULATED, Source, frozen_schema, read_source, results_folder
 from fedcore.data.benchmarks import count_sites
 from fedcore.data.forms import GraphPart
 from fedcore.data.ownership import Part, require_a_shared_edge, require_one_owner
@@ -22,6 +22,7 @@ from fedcore.nodes.architecture import BUILT_IN
 from fedcore.progress import counted, showing
 from fedcore.settings import Settings, resolve
 from server_app.clock import Wait
+from server_app.rescoring import rescoring_settings
 from server_app.round_log import headlines
 from server_app.run_folder import RunFolder, new_run_id
 from server_app.standing import describe_step
@@ -68,6 +69,7 @@ def run(
     engine: Literal["local", "flower"] = "local",
     federation: Folder | None = None,
     network: Callable[..., Any] | None = None,
+    rescore: Folder | None = None,
 ) -> Result:
     """Train a federation, and return its result or raise a `TrellisError`.
 
@@ -82,10 +84,12 @@ def run(
         engine: simulate in this process, or through `flwr run`.
         federation: the coordinator's kit, to run on its real sites instead.
         network: for `nodes`, the class of a PyG module to use in place of GFL-SAR.
+        rescore: a finished run's folder, whose frozen models score the sites' current data.
     """
     log_to_console()
     keys = dict(settings or {})
     given = {"preset": preset and str(preset), "out": out and str(out), "resume": resume}
+    given["rescore"] = rescore and str(rescore)
     keys |= {key: value for key, value in given.items() if value}
     if network is not None:
         from fedcore.nodes.custom import register
@@ -131,10 +135,14 @@ def _prepare(keys: dict[str, Any], named: Mapping[str, Any]) -> tuple[Settings, 
     keys["data-dir"] = _absolute(settings.data_root)
     if settings.site_dirs:
         keys["site-dirs"] = [_absolute(path) for path in settings.site_dirs]
+    if settings.rescore:
+        keys["rescore"] = _absolute(settings.rescore)
     folder = RunFolder(Path(keys["out"]))
     if settings.resume:
         return folder.resumed_settings(resolve(keys)), folder
     folder.check_unused()
+    if settings.rescore:
+        return rescoring_settings(resolve(keys)), folder
     first = next(iter([*named.values(), *settings.site_dirs]), None)
     if first is not None and "task" not in settings.model_fields_set:
         keys["task"] = _task_of(first)
@@ -227,7 +235,8 @@ def _read(name: str | None, data: Any, settings: Settings) -> Source:
         return read_source(Path(data), settings, name)
     from fedcore.data.objects import read_objects
 
-    site = read_objects(str(name), data, settings.task)
+    schema = frozen_schema(str(name), settings) if settings.rescore else None
+    site = read_objects(str(name), data, settings.task, schema)
     return Source(str(name), site.data, site.device, site.notices)
 
 

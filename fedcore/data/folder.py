@@ -40,6 +40,11 @@ def read_for_scoring(path: Path | str, schema: Schema, task: str) -> SiteFolder:
     return build(Folder(Path(path)).open(task, schema))
 
 
+def site_name(path: Path | str) -> str:
+    """Return what a folder's site is called, without reading its tables."""
+    return Folder(Path(path)).site.name or Path(path).resolve().name
+
+
 def infer_task(path: Path | str) -> str:
     """Return the task that a folder is for, from site.yaml, file names and headers alone."""
     return Folder(Path(path)).task()

@@ -32,6 +32,10 @@ class Settings(Section):
     """The run's folder."""
     resume: bool = False
     """Continue the run in `out` from its last checkpoint."""
+    rescore: str | None = None
+    """A finished run's folder. Its models score the sites' current data, and nothing is trained."""
+    rescore_id: str | None = Field(None, pattern=r"^\w[\w-]*$")
+    """That run's id, which is filled in. A real site finds its model by it."""
     dataset: str = "example"
     """The embedded example or a benchmark. A site with its own folder ignores it."""
     data_dir: str | None = None
@@ -115,6 +119,8 @@ class Settings(Section):
             )
         if self.site_dirs and self.sites not in (None, len(self.site_dirs)):
             raise ValueError(f"sites={self.sites}, but {len(self.site_dirs)} folders were given.")
+        if self.rescore_id and self.epsilon:
+            raise ValueError("Neighbor sums have no private form, so rescore takes no epsilon.")
         if self.resume and not self.out:
             raise ValueError("resume needs out, the folder of the run to continue.")
         return self

@@ -68,7 +68,8 @@ def _facts(record: Record) -> Iterator[str]:
     if totals := summary["totals"]:
         held = "graph" if settings.task == "anomaly" else "node"
         yield counted(totals[f"{held}s"], held)
-    yield f"strategy {settings.strategy}"
+    rescored = f"scored with the frozen models of run {settings.rescore_id}"
+    yield rescored if settings.rescore_id else f"strategy {settings.strategy}"
     if settings.encrypt and settings.strategy != "alone":
         yield "CKKS-encrypted sums"
     if beyond := consents_needed(settings):
