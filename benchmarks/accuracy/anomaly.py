@@ -6,7 +6,7 @@ from benchmarks.accuracy.tables import Cell, Keys, Outcome, Table, percent
 
 SINGLE_SETS = ["IMDB-BINARY", "MUTAG", "DD", "AIDS"]
 ALL_SETS = [*SINGLE_SETS, "MOLECULES", "BIOCHEM", "SMALL", "MIX"]
-COMPARED_SETS = [*SINGLE_SETS, "MOLECULES"]
+COMPARED_SETS = [*SINGLE_SETS, "MOLECULES", "example"]
 FLIPPED_SETS = ["IMDB-BINARY", "MUTAG", "AIDS"]
 PUBLISHED_AUC = ["70.3", "97.5", "83.1", "99.3", "74.2", "72.2", "70.0", "63.8"]
 PUBLISHED_F1 = ["65.2", "91.7", "76.8", "98.8", "69.5", "65.0", "61.1", "55.0"]
@@ -23,9 +23,8 @@ SHARED = {"profile": "shared"}
 PAPER = {"preset": "fedcigar-paper"}
 RAW = {"detector.evidence": "raw"}
 RECONSTRUCTION = {"detector.evidence": "reconstruction"}
-# These two ignore the network, so one round gives what any number would.
-PROFILE = {"detector.evidence": "profile", "rounds": 1}
-SIZE = {"detector.evidence": "size", "rounds": 1}
+PROFILE = {"detector.evidence": "profile"}
+SIZE = {"detector.evidence": "size"}
 ABLATIONS: dict[str, Keys] = {
     "without structure encoding": {"network.structure": False},
     "without gate": {"network.gate": "none"},
@@ -84,7 +83,6 @@ TABLES = [
         ALL_SETS,
         {
             "AUC": row(ALL_SETS, {}),
-            "AUC, target": ["69", "88", "82", "98.5", "78", "76", "75", "70"],
             "AUC, published": PUBLISHED_AUC,
             "F1": row(ALL_SETS, {}, "f1"),
             "F1, published": PUBLISHED_F1,
@@ -99,28 +97,30 @@ TABLES = [
         FLIPPED_SETS,
         {
             "AUC": row(FLIPPED_SETS, {"normal-class": 1}),
-            "AUC, target": ["65", "88", "97"],
             "F1": row(FLIPPED_SETS, {"normal-class": 1}, "f1"),
         },
         headline=True,
     ),
     Table(
         "federating",
-        "AUC in percent with many small sites. The targets are gains of 2, and of 5 if shared.",
+        "AUC in percent with many small sites.",
         [*_with_sites(MANY_SITES), "Mean", "Gain over `alone`"],
         {
             "`alone`": against(ALONE, ALONE, MANY_SITES),
             "default": against(ALONE, {}, MANY_SITES),
+            "`detector.motifs=true`": against(ALONE, {"detector.motifs": True}, MANY_SITES),
             "`profile=shared`": against(ALONE, SHARED, MANY_SITES),
         },
         headline=True,
     ),
     Table(
         "domains",
-        "AUC in percent with sites from different domains, several to a data set.",
+        "AUC in percent with `profile=shared` and sites from different domains, several to a set.",
         [*_with_sites(MIXTURES), "Mean", "Gain over `fedavg`"],
         {
-            f"`{strategy}`": against({"strategy": "fedavg"}, {"strategy": strategy}, MIXTURES)
+            f"`{strategy}`": against(
+                SHARED | {"strategy": "fedavg"}, SHARED | {"strategy": strategy}, MIXTURES
+            )
             for strategy in ("fedavg", "cluster")
         },
         headline=True,
@@ -158,7 +158,6 @@ TABLES = [
         COMPARED_SETS,
         {
             "default": row(COMPARED_SETS, {}),
-            "without motifs": row(COMPARED_SETS, {"detector.motifs": False}),
             "profile only": row(COMPARED_SETS, PROFILE),
             "reconstruction only": row(COMPARED_SETS, RECONSTRUCTION),
             "raw score (Eq. 6)": row(COMPARED_SETS, RAW),

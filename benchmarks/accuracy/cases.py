@@ -11,13 +11,18 @@ import time
 from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import trellis
 from benchmarks.accuracy.tables import Keys, Outcome
 from fedcore.log import log, log_to_console
 from fedcore.settings import resolve
 from fedcore.storage import write_atomically
+
+# A case with this key is no run. The key names the module here whose `measure` gives the outcome.
+MEASURE = "measure"
 
 
 @dataclass(frozen=True)
@@ -29,8 +34,9 @@ class Results:
 
     def path(self, keys: Keys) -> Path:
         """Name a case by all its settings, so that tables share it however they spell it."""
-        settings = resolve({**self.overrides, **keys})
-        described = settings.model_dump_json(exclude={"data_dir", "device"})
+        keys = {**self.overrides, **keys}
+        measure, settings = keys.pop(MEASURE, ""), resolve(keys)
+        described = measure + settings.model_dump_json(exclude={"data_dir", "device"})
         digest = hashlib.sha256(described.encode()).hexdigest()[:12]
         return self.folder / f"{settings.dataset}-{settings.seed}-{digest}.json"
 
@@ -69,9 +75,15 @@ def _run(keys: Keys, path: Path) -> float:
     log_to_console()
     log.setLevel(logging.ERROR)
     start = time.process_time()
-    with tempfile.TemporaryDirectory() as folder:
-        result = trellis.run(settings={**keys, "pages": False}, out=Path(folder) / "run")
-    seconds = time.process_time() - start
-    outcome = {"summary": result.summary, "history": result.history, "cpu_seconds": seconds}
+    outcome = _outcome(dict(keys))
+    outcome["cpu_seconds"] = seconds = time.process_time() - start
     write_atomically(path, json.dumps(outcome).encode(), durable=False)
     return seconds
+
+
+def _outcome(keys: dict[str, Any]) -> Outcome:
+    if module := keys.pop(MEASURE, None):
+        return import_module(f"benchmarks.accuracy.{module}").measure(resolve(keys))
+    with tempfile.TemporaryDirectory() as folder:
+        result = trellis.run(settings={**keys, "pages": False}, out=Path(folder) / "run")
+    return {"summary": result.summary, "history": result.history}

@@ -111,18 +111,19 @@ class Explainer:
             [_strongest(clues, REASONS[name].families, len(sizes)) for name in names]
         )
         reasons = sizes.argmax(axis=1)
-        # The classifier reads all that the views do, whether or not they find it unusual.
-        classified = np.array(names)[reasons] == CLASSIFIER
-        least = np.where(classified, 0, sizes.max(axis=1).clip(0, NOTABLE))
+        # The network and the classifier read all that the views do, even what is not notable.
+        reads_all = np.array([not REASONS[name].families for name in names])[reasons]
+        least = np.where(reads_all, 0, sizes.max(axis=1).clip(0, NOTABLE))
         citable = (best >= 0) & (sizes >= least[:, None])
-        cited = np.where(citable, best, -1)[np.arange(len(sizes)), (sizes * citable).argmax(axis=1)]
         explanations = []
-        for graph, (reason, clue) in enumerate(zip(reasons, cited, strict=True)):
-            words = REASONS[names[reason]].words
-            found = Finding(words, words) if clue < 0 else clues[clue].tell(graph)
-            if classified[graph] and clue >= 0:
-                found = found._replace(text=f"{words}: {found.text}")
-            explanations.append((names[reason], *found))
+        for graph, cited in enumerate((sizes * citable).argmax(axis=1)):
+            reason = names[reasons[graph]]
+            found = Finding(words := REASONS[reason].words, words)
+            if citable[graph, cited]:
+                found = clues[best[graph, cited]].tell(graph)
+                if reason == CLASSIFIER or (reads_all[graph] and sizes[graph, cited] < NOTABLE):
+                    found = found._replace(text=f"{words}; {found.text}")
+            explanations.append((reason, *found))
         return explanations
 
     def _clues(
@@ -132,17 +133,13 @@ class Explainer:
         evaluation: Evaluation | None,
     ) -> Iterator[Clues]:
         graphs = len(described)
+        blame = {name: _blame(z, described.readings[name].graph) for name, z in deviations.items()}
         for it in measurements(described):
             low, high = self.ranges.find(it.keys(it.kinds), 0 if it.is_count else np.nan)
             general = self.ranges.find(it.keys(ANY_KIND))
             low, high = np.where(np.isnan(low), general, [low, high])
-            if it.family in deviations:
-                size = np.abs(np.arcsinh(deviations[it.family][:, it.column]))
-                # One tick of a coarse clock says less than a column that is off throughout.
-                spread = np.bincount(it.graph, size, graphs) / np.bincount(
-                    it.graph, None, graphs
-                ).clip(1)
-                strength = size + spread[it.graph]
+            if it.family in blame:
+                strength = blame[it.family][:, it.column]
             else:
                 strength = np.abs(np.arcsinh(it.values) - np.arcsinh(it.values.clip(low, high)))
             yield _outside(it.family, it, low, high, strength, graphs)
@@ -168,6 +165,15 @@ class Explainer:
             return Finding(f"no {name}", f"count of {name} is 0; normal is {normal}")
 
         return Clues(it.family, lacks[np.arange(graphs), worst] * np.arcsinh(low[worst]), tell)
+
+
+def _blame(deviations: FloatArray, graph: IntArray) -> FloatArray:
+    """Return a strength for each number. One tick of a coarse clock says less than a node that is
+    off in several columns, or a column that is off the same way throughout its graph."""
+    size = np.arcsinh(deviations)
+    shifts = np.column_stack([np.bincount(graph, column) for column in size.T])
+    terms = size * (size + 3 * shifts[graph] / np.bincount(graph)[graph, None])
+    return (terms + terms.sum(axis=1, keepdims=True)).clip(0)
 
 
 def _out_of_context(
