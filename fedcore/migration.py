@@ -16,6 +16,7 @@ SETTINGS_OF_VERSION_1: dict[str, Any] = {
     "classifier.patience": None,
     "classifier.trees": False,
     "classifier.fold-all": False,
+    "network.noise": 0,
 }
 
 

@@ -184,13 +184,13 @@ PROFILE = declare(Release(
     and settings.detector.uses_profile, consent="profile"))
 EMBEDDING = declare(Release(
     "embedding", Route.CLEAR,
-    "The mean, maximum and minimum of the site's graph embeddings, by which sites are clustered. "
-    "A site with fewer than 8 graphs sends the mean alone.",
+    "The mean of the site's graph embeddings, with noise, and their spread, by which sites are "
+    "clustered. With `clusters.embedding=trained`, their exact mean, maximum and minimum.",
     lambda settings: settings.strategy == "cluster" and (
         settings.detector.uses_network or PROFILE.used(settings) or CLASS_SIZES.used(settings)
         or SCORE_HISTOGRAM.used(settings))))
 AUTOENCODER = declare(Release(
-    "autoencoder", Route.MEAN, "FedCIGAR's weights, but for the gate.",
+    "autoencoder", Route.MEAN, "FedCIGAR's shared weights, with noise.",
     lambda settings: for_anomaly(settings) and settings.detector.uses_network, superseding=True))
 MOTIFS = declare(Release(
     "motifs", Route.MEAN, "The main directions in which normal graphs vary, with noise.",

@@ -20,6 +20,7 @@ from fedcore.anomaly.trainer import Trainer
 from fedcore.anomaly.views import VIEWS
 from fedcore.arrays import FloatArray
 from fedcore.data.forms import GraphSet
+from fedcore.data.rare import FEWEST_HOLDERS
 from fedcore.errors import DataError
 from fedcore.learner import Group, Learner
 from fedcore.seeds import derive_seed
@@ -63,6 +64,7 @@ class LocalGraphs:
         if site.shared is not site.data:
             known = graphs.architecture, self.described.time_unit, graphs.walks
             graphs = Description(site.shared, site.schema, *known).graphs
+            graphs = graphs.without_rare_columns(self.roles.trains, FEWEST_HOLDERS)
         shape = graphs.architecture, graphs.widths
         network = Network(*shape, seed=settings.seed, common_schema=self.common_schema)
         schedule, fedstar = settings.network.schedule(), settings.strategy == "fedstar"
@@ -72,19 +74,20 @@ class LocalGraphs:
         """Return those that the settings have a use for."""
         site, settings = self.site, self.site.settings
         trains, taught = np.flatnonzero(self.roles.trains), np.flatnonzero(self.roles.taught)
+        # The digests keep other sites, which know the seed, from drawing the same noise.
+        seed = derive_seed(settings.seed, site.name) + int(self.described.digests[trains].sum())
         learners: list[Learner] = []
         if settings.detector.uses_network:
             mu = settings.proximal_mu if settings.strategy == "fedprox" else 0
-            learners.append(FedCigar(self.trainer, taught, settings.rounds, mu))
+            noise = settings.network.noise
+            learners.append(FedCigar(self.trainer, taught, settings.rounds, mu, noise, seed))
         if releases.MOTIFS.used(settings):
-            # The digests keep other sites, which know the seed, from drawing the same noise.
-            seed = derive_seed(settings.seed, site.name) + int(self.described.digests[taught].sum())
             views, heard = self.viewed.views, site.schema_peers >= motifs.FEWEST_SITES
             self.motifs = Motifs(views, taught, len(trains), settings.rounds, seed, heard=heard)
             learners.append(self.motifs)
         if releases.EMBEDDING.used(settings):
             anchored = settings.clusters.embedding == "anchored"
-            embed = partial(self.trainer.embedding, trains, anchored=anchored)
+            embed = partial(self.trainer.embedding, trains, anchored=anchored, seed=seed)
             learners.append(ClientEmbedding(embed, settings.rounds))
         return learners
 

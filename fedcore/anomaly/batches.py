@@ -1,18 +1,19 @@
 """A site's graphs as the network reads them, and batches of them that are made once."""
 
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csr_array, diags_array, hstack
 from torch import Tensor
 
 from fedcore.anomaly.architecture import Architecture
 from fedcore.anomaly.blocks import diagonal_blocks, offsets, positions
 from fedcore.anomaly.structure import structure_encoding, walk_encoding
 from fedcore.anomaly.tiling import Tiling, tile_pairs
-from fedcore.arrays import FloatArray, IntArray
+from fedcore.arrays import BoolArray, FloatArray, IntArray
 from fedcore.data.forms import Encoded
 from fedcore.layers import SparseMatrix, adjacency_matrix, normalized_adjacency
 
@@ -139,6 +140,26 @@ class Graphs:
             tiling=tile_pairs(normalized, sizes, self.architecture.exact_nodes, device),
             links=self._links(graphs, device) if self.masks else None,
         )
+
+    def without_rare_columns(self, counted: BoolArray, fewest: int) -> "Graphs":
+        """Blank the columns of X, and merge the degrees, that under `fewest` counted graphs have.
+
+        Each has weights of its own, which would move only if such a graph had trained.
+        """
+        nodes = np.flatnonzero(counted[self.owners])
+        graphs = csr_array(
+            (np.ones(len(nodes)), (self.owners[nodes], nodes)),
+            shape=(len(counted), len(self.owners)),
+        )
+        bins = np.minimum(self.degrees, self.architecture.degree_bins - 1)
+        by_degree = csr_array((np.ones(len(bins)), bins, np.arange(len(bins) + 1)))
+        columns, degrees = (
+            ((graphs @ abs(part)) > 0).sum(axis=0) >= fewest for part in (self.x, by_degree)
+        )
+        thinned = copy(self)
+        thinned.x = self.x @ diags_array(columns.astype(np.float32))
+        thinned.degrees = np.where(degrees[bins], bins, np.bincount(bins[nodes]).argmax())
+        return thinned
 
     def edge_rows(self, graphs: IntArray) -> tuple[IntArray, IntArray]:
         """Return the rows of these graphs' edges, and for each its graph's place in `graphs`."""

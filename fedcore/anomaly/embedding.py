@@ -12,6 +12,8 @@ from fedcore.arrays import FloatArray
 
 # With fewer graphs, the maximum and minimum would all but list each graph's own readout.
 FEWEST_FOR_RANGE = 8
+# One graph moves the mean by about a quarter of the noise's deviation.
+NOISE = 4
 
 
 def client_embedding(readouts: FloatArray) -> FloatArray:
@@ -23,6 +25,20 @@ def client_embedding(readouts: FloatArray) -> FloatArray:
     if len(readouts) < FEWEST_FOR_RANGE:
         return np.tile(mean, 3)
     return np.concatenate([mean, readouts.max(axis=0), readouts.min(axis=0)])
+
+
+def noised_embedding(readouts: FloatArray, seed: int) -> FloatArray:
+    """Eq. 9 without single graphs: a maximum is one graph's own value, and a mean leans its way.
+
+    The mean gets noise, and the range is one width for all coordinates.
+    """
+    graphs, width = readouts.shape
+    mean, spread = readouts.mean(axis=0), float(np.linalg.norm(readouts.std(axis=0)))
+    if few := graphs < FEWEST_FOR_RANGE:
+        spread = float(np.linalg.norm(mean))
+    mean = mean + NOISE * spread / graphs * np.random.default_rng(seed).standard_normal(width)
+    reach = 0 if few else 2.5 * spread / width**0.5
+    return np.concatenate([mean, mean + reach, mean - reach])
 
 
 @torch.no_grad()

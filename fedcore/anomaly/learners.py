@@ -14,28 +14,65 @@ from fedcore.measures import Measure
 from fedcore.releases import AUTOENCODER, MOTIFS
 from fedcore.weights import module_state
 
+# Many times any update.
+MOST_NOISE = 0.5
+# Noise adds up over the rounds, and weights travel within fixed bounds.
+LARGEST_WEIGHT = 8
+
 
 class FedCigar(Learner):
-    """Local steps on the `taught` graphs, then the cluster's average of the shared weights."""
+    """Local steps on the `taught` graphs, then the cluster's average of the shared weights.
+
+    Beside few other graphs, a site's update shows which it trained on. So a site adds noise to its
+    update, sized by `noise` over its number of graphs and for half the sites to be away. It then
+    takes the average update in the place of its own only as far as that stands out from the noise.
+    """
 
     name = "network"
 
-    def __init__(self, trainer: Trainer, taught: IntArray, rounds: int, proximal_mu: float) -> None:
-        super().__init__(rounds)
+    def __init__(
+        self,
+        trainer: Trainer,
+        taught: IntArray,
+        rounds: int,
+        proximal_mu: float,
+        noise: float = 0,
+        seed: int = 0,
+    ) -> None:
+        first = trainer.weights()
+        super().__init__(rounds, average=first, start=first, trust=np.zeros(1))
         self.trainer = trainer
         self.taught = taught
         self.proximal_mu = proximal_mu
+        self.noise = noise
+        self.seed = seed
 
     def step(self, group: Group) -> Update:
         loss = self.trainer.train(self.taught, self.proximal_mu)
-        return Update(
-            {AUTOENCODER: self.trainer.weights()},
-            {"loss": Measure(loss, examples=len(self.taught))},
-        )
+        weights = self.trainer.weights()
+        if self.noise:
+            # In learning rates, of which a round's update is about two.
+            own = self.noise / len(self.taught) / (group.size // 2) ** 0.5 if group.size > 1 else 0
+            in_average = own * group.share * group.size**0.5
+            self.state["trust"] = np.array([1 / (1 + (in_average / 2) ** 2)])
+            deviation = min(own * self.trainer.schedule.learning_rate, MOST_NOISE)
+            draws = np.random.default_rng([self.seed, self.steps, 1]).standard_normal(len(weights))
+            weights += self.state["average"] - self.state["start"] + deviation * draws
+            weights = weights.clip(-LARGEST_WEIGHT, LARGEST_WEIGHT)
+        return Update({AUTOENCODER: weights}, {"loss": Measure(loss, examples=len(self.taught))})
 
     def absorb(self, totals: Terms) -> None:
-        if AUTOENCODER in totals:
-            self.trainer.load_weights(totals[AUTOENCODER])
+        if AUTOENCODER not in totals:
+            return
+        weights = average = totals[AUTOENCODER].astype(np.float32)
+        if self.noise:
+            own, together = (
+                self.trainer.weights(),
+                self.state["start"] + average - self.state["average"],
+            )
+            weights = (own + self.state["trust"] * (together - own)).astype(np.float32)
+        self.trainer.load_weights(weights)
+        self.state |= {"average": average, "start": weights}
 
     def learned(self) -> Arrays:
         return module_state(self.trainer.network, "network.")
@@ -44,7 +81,7 @@ class FedCigar(Learner):
         return super().state_dict() | self.trainer.state()
 
     def load_state_dict(self, state: Arrays) -> None:
-        self.steps = int(state["steps"])
+        super().load_state_dict({key: state[key] for key in (*self.state, "steps")})
         self.trainer.restore(state)
 
 

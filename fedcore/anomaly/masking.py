@@ -3,6 +3,8 @@
 An autoencoder sees what it must rebuild, and so can pass a wrong number straight through. Here
 every number is masked from its own guess. That is exact and takes one pass, because a node hears
 only its neighbors' inputs, and none of what they have heard.
+
+Like the gate, it never leaves its site: the noise that shared weights need would blunt it.
 """
 
 from typing import NamedTuple

@@ -27,11 +27,11 @@ class Reconstruction(NamedTuple):
 
 
 class Network(nn.Module):
-    """The autoencoder, the layers that fit it to the site's features, and the private gate.
+    """The autoencoder, the layers that fit it to the site's features, and the private gate and
+    masked decoder.
 
     Sites with one `seed` start from the same shared weights. `common_schema` says that all
-    sites have the same feature columns, so that they can share the adapter and the masked
-    decoder too.
+    sites have the same feature columns, so that they can share the adapter too.
     """
 
     def __init__(
@@ -56,7 +56,7 @@ class Network(nn.Module):
                 raise SettingsError("FedStar shares the structure channel: keep network.structure.")
             return self.autoencoder.structure_encoder
         if self.common_schema:
-            return nn.ModuleList(filter(None, [self.autoencoder, self.adapter, self.masked]))
+            return nn.ModuleList([self.autoencoder, self.adapter])
         return self.autoencoder
 
     def forward(self, data: Batch) -> Reconstruction:

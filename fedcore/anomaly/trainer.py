@@ -11,7 +11,7 @@ from fedcore import weights
 from fedcore.anomaly.architecture import Schedule
 from fedcore.anomaly.batches import Batch, Graphs
 from fedcore.anomaly.blocks import even_runs
-from fedcore.anomaly.embedding import anchored_readouts, client_embedding
+from fedcore.anomaly.embedding import anchored_readouts, client_embedding, noised_embedding
 from fedcore.anomaly.network import Network
 from fedcore.anomaly.reconstruction import STATISTICS
 from fedcore.anomaly.steps import Stepper
@@ -103,15 +103,15 @@ class Trainer:
             parts.append([statistics, loss, batch.mean(z), *by_node, *guesses])
         return Evaluation(*(torch.cat(part).numpy(force=True) for part in zip(*parts, strict=True)))
 
-    def embedding(self, indices: IntArray, *, anchored: bool = True) -> FloatArray:
+    def embedding(self, indices: IntArray, *, anchored: bool = True, seed: int = 0) -> FloatArray:
         """Return Eq. 9 of these graphs: from the anchor that all sites have in common, or, as
-        published, from the network as trained."""
+        published, from the network as trained. The first has noise from `seed`."""
         if not anchored:
             return client_embedding(self.evaluate(_shuffled(indices)).readout)
         sample = _shuffled(indices)[:EMBEDDED_GRAPHS]
         if (key := sample.tobytes()) not in self._anchored:
             self._anchored[key] = anchored_readouts(self.network, self._in_order(sample, False))
-        return client_embedding(self._anchored[key])
+        return noised_embedding(self._anchored[key], seed)
 
     def weights(self) -> FloatArray:
         """Return the shared weights as one flat array."""

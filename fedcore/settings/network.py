@@ -50,6 +50,8 @@ class NetworkSettings(Section):
 
     learning_rate: float = Field(0.005, gt=0)
     """Adam's step size."""
+    noise: float = Field(600, ge=0)
+    """Hides single graphs in shared weights: so many learning rates, over the site's graphs."""
     epochs: int = Field(4, ge=1)
     """Passes over a site's training graphs in a round, unless `max-steps` ends it first."""
     max_steps: int | None = Field(4, ge=1)

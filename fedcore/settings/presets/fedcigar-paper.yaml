@@ -15,6 +15,7 @@ network:
   gate-layers: 3
   exact-nodes: 8192
   masking: false
+  noise: 0
   max-steps: null
   batch-graphs: 64
   batch-nodes: null

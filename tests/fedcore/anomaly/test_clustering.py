@@ -109,7 +109,7 @@ def found_groups(trainer_of, name, sites, root=None):
     for index in range(sites):
         _, site = tu_benchmarks.load_site(name, index, sites, seed=100, root=root, normal_class=0)
         trainer = trainer_of(site, common_schema="+" not in name)
-        rows.append(trainer.embedding(np.flatnonzero(site.trains)))
+        rows.append(trainer.embedding(np.flatnonzero(site.trains), seed=index))
     return groups(cluster_sites(np.stack(rows), None, 100))
 
 
