@@ -28,6 +28,7 @@ from fedcore.anomaly.learners import FedCigar
 from fedcore.anomaly.network import Network
 from fedcore.anomaly.profile import Profile
 from fedcore.anomaly.trainer import Trainer
+from fedcore.anomaly.views import VIEWS
 from fedcore.arrays import BoolArray, FloatArray, IntArray
 from fedcore.data import tu_benchmarks
 from fedcore.data.forms import GraphSet, Label, Split
@@ -150,7 +151,8 @@ def by_motifs(scene: Scene) -> float:
 
 
 def by_profile(scene: Scene) -> float:
-    names = ["size", "walks", "patterns"]
+    weights = scene.transcript.sites[ATTACKER].settings.detector.weights_for(scene.asked.form)
+    names = [name for name in weights if name in VIEWS]
     views, none = scene.asked.fixed_views(names), np.zeros(len(scene.asked), bool)
     (others,) = scene.transcript.totals(releases.PROFILE.name, without_own=True)
     profile = Profile.of(views, none).plus(names, others)

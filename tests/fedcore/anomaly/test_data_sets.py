@@ -1,9 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 from torch_geometric.datasets import TUDataset
 
-from fedcore.data import tu_benchmarks
+from fedcore.data import trace_benchmarks, tu_benchmarks
 from fedcore.data.forms import Label, Split
 from fedcore.data.graphs_example import generate_site
 from fedcore.errors import DataError, SettingsError
@@ -89,3 +90,48 @@ def test_size_does_not_reveal_the_anomalies_of_the_example():
         has_planted = np.logical_or.reduceat(planted, site.ptr[:-1])
         np.testing.assert_array_equal(has_planted, site.labels == Label.ANOMALY)
     assert np.mean(areas, axis=0) == pytest.approx([0.5, 0.5], abs=0.07)
+
+
+def test_labelled_anomalies_train_and_leave_the_test_as_it_was(data_root):
+    keys = {"seed": 100, "root": data_root, "normal_class": 0}
+    plain, more = (
+        tu_benchmarks.load_site("DHFR", 0, 5, labelled_anomalies=count, **keys)[1]
+        for count in (0, 10)
+    )
+    assert more.examples.sum() == 10
+    tests = [site.graph_ids[site.split == Split.TEST].tolist() for site in (plain, more)]
+    assert tests[0] == tests[1]
+
+
+def test_each_site_of_a_workflow_knows_one_kind_of_fault(data_root):
+    whole, faults, _ = trace_benchmarks.load_whole("eht_imaging", data_root)
+    fault_of, known, ids = dict(zip(whole.graph_ids, faults, strict=True)), [], []
+    for index in range(4):
+        site = trace_benchmarks.load_site(
+            "eht_imaging", index, 4, seed=100, root=data_root, labelled_anomalies=5
+        )
+        known += [fault_of[graph] for graph in site.graph_ids[site.examples]]
+        ids += list(site.graph_ids)
+    assert known == np.repeat(["cpu_2", "cpu_3", "hdd_10", "hdd_5"], 5).tolist()
+    assert sorted(ids) == sorted(whole.graph_ids)
+    run = pd.read_csv(data_root / f"FlowBench/eht_imaging/{site.graph_ids[3]}.csv", index_col=0)
+    own = slice(*site.ptr[3:5])
+    np.testing.assert_array_equal(
+        site.features.numeric["runtime"][own], run.runtime[site.node_ids[own]]
+    )
+
+
+def test_the_steps_of_an_hdfs_block_spell_its_line(data_root):
+    site = trace_benchmarks.load_site("hdfs", 1, 4, seed=100, root=data_root)
+    lines = dict(
+        line.split(",") for line in (data_root / "HDFS/hdfs_train").read_text().splitlines()
+    )
+    source, target = site.edges.index[
+        :, np.searchsorted(site.ptr, site.edges.index[0], "right") == 8
+    ]
+    assert [*site.node_ids[np.r_[source[0], target]]] == lines[site.graph_ids[7]].split()
+
+
+def test_missing_traces_say_where_the_files_go(tmp_path):
+    with pytest.raises(DataError, match=r"dag\.json.* into .*FlowBench/eht_smili"):
+        trace_benchmarks.load_whole("eht_smili", tmp_path)
