@@ -6,8 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
+import trellis
 from docs import job_listings, releases_table, settings_table
 
 ROOT = Path(__file__).parents[1]
@@ -69,3 +71,12 @@ def test_python_examples_run(page, data_root, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("".join(blocks(page, "python")), {})
     assert len(list(tmp_path.glob("runs/*/sites/site-0/scores.csv"))) > 1
+
+
+def test_the_event_log_walk_through_runs_and_its_verdicts_help(tmp_path):
+    run_block(["bash", "-ec"], "".join(blocks(ROOT / "docs/event-logs.md", "sh")), tmp_path)
+    first = trellis.load_model(tmp_path / "runs/first/sites/week1/model").score(tmp_path / "week2")
+    tables = first, pd.read_csv(tmp_path / "week2.csv")
+    before, after = (t.flagged[t.graph.str[6:].astype(int) % 40 == 0].sum() for t in tables)
+    assert before < after == 15
+    assert (tmp_path / "week2.html").exists()

@@ -18,7 +18,7 @@ from fedcore.data.layout import numbers_in
 from fedcore.seeds import derive_seed
 
 SIZE, NEIGHBORS, KINDS, STEPS = "size", "neighbors", "kinds", "steps"
-GAP = "time since the step before"
+GAP = "time gap"
 
 
 class Measurement(NamedTuple):

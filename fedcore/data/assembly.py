@@ -68,15 +68,17 @@ def default_graph_split(ids: TextArray, labels: IntArray, findings: Findings) ->
     labelled = normal | anomalous
     trains = labelled | (normal.sum() < MOST_VERDICTS * (~anomalous).sum())
     if anomalous.any():
-        trains[labelled] = ~_hold_out(ids[labelled], labels[labelled], FEWEST_EXAMPLES)
+        # Taking out only alerts that proved normal would lower the threshold, so all take a turn.
+        dealt = trains.copy() if normal.any() else anomalous
+        trains[dealt] = ~_hold_out(ids[dealt], anomalous[dealt].astype(np.int64), FEWEST_EXAMPLES)
         trains |= normal & ~trains[~anomalous].any()  # a lone normal graph must train
         findings.notice(
-            f"No split is given, so about {HELD_OUT:.0%} of the graphs with each label, chosen by "
+            f"No split is given, so about {HELD_OUT:.0%} of the graphs of each class, chosen by "
             "a hash of the id, are kept for a test. The others train."
         )
     if labelled.any() and (assumed := int(np.count_nonzero(trains & ~labelled))):
         findings.notice(f"{counted(assumed, 'graph')} without a label: trained on as normal.")
-    if unknown := int(np.count_nonzero(~normal & ~anomalous & ~trains)):
+    if unknown := int(np.count_nonzero(~labelled & ~trains)):
         findings.notice(f"{counted(unknown, 'graph')} without a label: scored, not trained on.")
     return np.where(trains, Split.TRAIN, Split.TEST)
 
