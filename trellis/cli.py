@@ -187,7 +187,7 @@ def site(
     out: Annotated[Path | None, Option(metavar="DIR", help="Where its results go.")] = None,
     device: Device = None,
     keep_days: Annotated[
-        float, Option(min=0, metavar="DAYS", help="How long an unfinished run's keys are kept.")
+        float, Option(min=1, metavar="DAYS", help="How long an unfinished run's keys are kept.")
     ] = 14,
 ) -> None:
     """Take part in a real federation, until stopped."""

@@ -70,13 +70,8 @@ class _Executor:
         """Return once the executor has checked data and device."""
         verdict = self.line.folder / VERDICT
         verdict.unlink(missing_ok=True)
-        program = [sys.executable, "-m", "trellis.federation.resident"]
-        command: Command = [
-            *program,
-            self.line.folder,
-            self.line.port,
-            json.dumps(self.node_config),
-        ]
+        arguments: Command = [self.line.folder, self.line.port, json.dumps(self.node_config)]
+        command = [sys.executable, "-m", "trellis.federation.resident", *arguments]
         service = self.supervisor.start("The executor", command, pass_on)
         with showing(f"Reading {self.node_config['data']}"):
             while service.running and not verdict.exists():

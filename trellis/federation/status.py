@@ -112,12 +112,10 @@ def _folder_of(run: Run) -> Path | None:
 
 
 def _latest(kit: CoordinatorKit) -> Path | None:
-    if (
-        kit.latest_run.exists()
-        and (path := Path(os.fsdecode(kit.latest_run.read_bytes()))).exists()
-    ):
-        return path
-    return None
+    if not kit.latest_run.exists():
+        return None
+    folder = Path(os.fsdecode(kit.latest_run.read_bytes()))
+    return folder if folder.exists() else None
 
 
 def _has_begun(run: Run, standing: Standing) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 from fedcore.errors import RunError, SettingsError, StorageError
 from fedcore.settings import Settings
 from fedcore.storage import write_atomically
+from server_app.standing import Standing
 from server_app.wording import resume_advice
 from trellis.federation.kits import CoordinatorKit
 from trellis.flower.runs import run_trellis
@@ -35,11 +36,11 @@ def run_federation(settings: Settings, kit: Path) -> None:
         try:
             run_trellis(supervisor, link, settings)
         except RunError as error:
-            if is_listening(link.port):
-                raise
-            raise RunError(
-                f"The coordinator stopped. Start it again. {resume_advice(str(settings.out))}"
-            ) from error
+            standing = Standing.read(out := Path(str(settings.out)))
+            # A run that failed by itself has given its own advice.
+            advice = resume_advice(out) if standing.id and standing.status != "failed" else ""
+            cause = error if is_listening(link.port) else "The coordinator stopped. Start it again."
+            raise RunError(f"{cause} {advice}".rstrip()) from error
 
 
 @contextlib.contextmanager

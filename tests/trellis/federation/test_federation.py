@@ -151,6 +151,7 @@ def test_nodes_match_the_local_engine_though_stopped_while_a_site_works(federati
     assert [site["connected"] for site in status["sites"].values()] == [True] * len(SITES)
     assert "--resume" in federation.command("stop", "kit")
     assert run.wait() == 1
+    assert "--resume" in run.output
     slow.resume()
     assert "stopped" in federation.command("status", "kit")
 
