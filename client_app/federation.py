@@ -4,10 +4,11 @@ Each call is one numbered step. Its outcome is saved, so after a restart the job
 and finished steps return at once.
 """
 
+from collections import Counter
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from types import coroutine
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import numpy as np
 import torch
@@ -54,6 +55,7 @@ class Federation:
         self.counts: dict[str, int] = {}  # for the coordinator's log, with the next reply
         self.schema_id: str | None = None  # with the next reply, and with any sum by schema
         self.edges: CrossEdges  # for `nodes`
+        self.class_holders: Counter[str] = Counter()  # how many sites have labels of each class
         self._number = 0
         self._warned = False
 
@@ -89,18 +91,23 @@ class Federation:
             name or release.name,
             lambda: {release.name: self._seal(release, values)},
             lambda totals: {"total": self._open(release, totals[release.name])},
+            "learning" if release.missable else "once",
         )
         return opened["total"]
 
     async def once(
-        self, name: str, seal: Callable[[], dict[str, Term]], read: Callable[[Totals], Arrays]
+        self,
+        name: str,
+        seal: Callable[[], dict[str, Term]],
+        read: Callable[[Totals], Arrays],
+        kind: Literal["once", "learning"] = "once",
     ) -> Arrays:
         """Take a step of one exchange: `seal` the terms, and keep what is `read` of the totals."""
         if (finished := self._begin()) in self.checkpoints:
             self.counts = {}
             return self.checkpoints.get(finished)
         while not (result := self._collect()):
-            step = Step(number=self._number, name=name, kind="once")
+            step = Step(number=self._number, name=name, kind=kind)
             await _send(
                 Reply(step=step, terms=seal(), counts=self.counts, schema_id=self.schema_id)
             )

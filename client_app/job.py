@@ -55,6 +55,7 @@ async def open_job(
     """Agree on columns, routes and scales. Return the schema, and how many sites have it."""
     own = Outline.of(data)
     outlines = await meet(data, settings, federation)
+    federation.class_holders.update(name for each in outlines.values() for name in each.classes)
     for name, other in outlines.items():
         if difference := describe_difference(own, other):
             note(f"The columns of {name} differ from ours: {difference}")

@@ -5,6 +5,7 @@ from collections.abc import Coroutine, Mapping
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 
@@ -108,6 +109,8 @@ class Session:
             return Reply.unpack(self.checkpoints.get_bytes("closed"))
         # A step that fails half-way leaves nothing in memory, so the next starts from the disk.
         running, self._running = self._running, None
+        if request.after:  # totals shrink when a site leaves, and a job must not see them change
+            request.federation = self._first_totals(request.federation)
         if not running or running[1].request.serial != request.after:
             running = self._start(request)
         job, federation = running
@@ -125,6 +128,11 @@ class Session:
             self.checkpoints.discard("", keep={"closed"})
             self.log.info("The results are in %s", self.folder)
         return reply
+
+    def _first_totals(self, totals: dict[str, int]) -> dict[str, int]:
+        if "totals" not in self.checkpoints:
+            self.checkpoints.put("totals", {name: np.array(n) for name, n in totals.items()})
+        return {name: int(n) for name, n in self.checkpoints.get("totals").items()}
 
     def _start(self, request: Request) -> RunningJob:
         self.checkpoints.require_same_data(self.name, self.source.data)
@@ -148,9 +156,7 @@ class Session:
     async def _job(self, federation: Federation) -> Reply:
         data: Any = self.source.data
         settings = self.settings
-        shared = (
-            data if settings.strategy == "alone" or settings.epsilon else without_rare_values(data)
-        )
+        shared = without_rare_values(data) if federation.vault else data
         place = self.device, self.folder, self.log.warning
         if settings.rescore_id:
             from client_app.rescoring import load_schema, rescore
@@ -159,13 +165,9 @@ class Session:
             return self._close(federation, await rescore(site, federation, self.frozen))
         schema, peers = await open_job(shared, settings, federation, self.log.info)
         if settings.epsilon:
-            settings = settings.at_home()
+            shared, settings = data, settings.at_home()
         site = Site(self.name, data, shared, settings, *place, schema.held_by(data), peers)
-        if federation.accountant:
-            if federation.vault:
-                from client_app.nodes.private import private_learner
-
-                await federation.fit(private_learner(site, federation, federation.accountant))
+        if federation.accountant and not federation.vault:
             federation.leave(data.counts())
         if self.settings.task == "anomaly":
             from client_app.anomaly.job import detect

@@ -39,7 +39,7 @@ class Source:
         if not (policy := self.policy):
             return
         # A site that joined this run under 0.1.0 has agreed to its score sums or its motifs.
-        if (results / KEPT).exists() or Checkpoints(results).are_outdated():
+        if _is_unfinished_run_of_version_1(results):
             policy = replace(policy, allow=policy.allow | {"scores"})
             detector = settings.detector.model_copy(update={"motifs": False})
             classifier = settings.classifier.model_copy(update={"fold_all": True})
@@ -61,6 +61,12 @@ class Source:
     def ledger(self) -> Ledger | None:
         policy = self.policy
         return Ledger(policy.ledger, policy.epsilon) if policy and policy.epsilon else None
+
+
+def _is_unfinished_run_of_version_1(results: Path) -> bool:
+    current = Checkpoints(results)
+    earlier = current if current.are_outdated() else Checkpoints(results / KEPT)
+    return earlier.are_outdated() and "closed" not in earlier and "closed" not in current
 
 
 def has_own_data(settings: Settings, node_config: Mapping[str, Any]) -> bool:

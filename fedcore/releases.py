@@ -53,6 +53,7 @@ class Release:
     sensitivity: float = 0
     budget: float = 0
     structural: bool = False
+    missable: bool = False  # a site that misses this sum can make do with the others' total
     superseding: bool = False  # a site that was away needs only the latest total
 
     @property
@@ -275,7 +276,7 @@ LEAF_SUMS = declare(Release(
 SCORE_COUNTS = declare(Release(
     "score counts", Route.SUM,
     "With a positive class, a histogram of the negative validation nodes' scores.", for_nodes,
-    limit=2.0**31))
+    limit=2.0**31, missable=True))
 BLEND_STATISTICS = declare(Release(
     "blend statistics", Route.SUM, "The blend's validation loss, gradient and Hessian.", blended,
     limit=2.0**22, step=2.0**-10))

@@ -37,9 +37,9 @@ def coordinate(grid: Grid, settings: Settings, flower_run_id: int) -> None:
         require_room(folder.path)
         if settings.resume:
             state = folder.restore()
-            state.settings = settings.model_dump_json()
+            state.settings = settings.to_store()
         else:
-            state = RunState(run=folder.check_unused() or run, settings=settings.model_dump_json())
+            state = RunState(run=folder.check_unused() or run, settings=settings.to_store())
         round_log.log_start(settings, state.run)
         books = Bookkeeper(folder, settings, state)
         try:

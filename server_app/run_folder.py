@@ -130,12 +130,12 @@ class RunFolder:
         _, facts, version = self._load()
         stored = flatten(json.loads(facts["settings"]))
         stored = (SETTINGS_OF_VERSION_1 if version == 1 else {}) | stored
-        stored = flatten(Settings().model_dump()) | stored
+        defaults = flatten(resolve(stored | {"preset": None}).model_dump())
         changes = flatten(asked.model_dump(exclude_unset=True, exclude={"preset"}))
         for key, value in changes.items():
-            if key not in ADJUSTABLE and value != stored[key]:
+            if key not in ADJUSTABLE and value != defaults[key]:
                 raise SettingsError(
-                    f"The run in {self.path} has {key}={stored[key]}, so it cannot be resumed "
+                    f"The run in {self.path} has {key}={defaults[key]}, so it cannot be resumed "
                     f"with {key}={value}. Leave {key} out, or start a new run in another folder."
                 )
         resumed = resolve(stored | changes | {"preset": None})  # its file may be gone by now

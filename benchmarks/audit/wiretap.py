@@ -9,6 +9,7 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from client_app import session
 from client_app.federation import Federation
@@ -32,6 +33,7 @@ class Transcript:
     terms: dict[str, dict[str, list[tuple[FloatArray, float]]]] = field(
         default_factory=lambda: defaultdict(lambda: defaultdict(list))
     )
+    received: list[csr_array] = field(default_factory=list)  # the attacker's neighbor sums
     embeddings: dict[str, FloatArray] = field(default_factory=dict)
 
     def totals(self, release: str, *, without_own: bool = False) -> list[FloatArray]:
@@ -61,6 +63,7 @@ def wiretap(parts: list[SiteData], keys: dict[str, Any]) -> Transcript:
             transcript.embeddings[name_of(federation)] = update.embedding
         if name_of(federation) == ATTACKER:
             transcript.learned = federation.learned
+            transcript.received = federation.edges.received if keys.get("task") == "nodes" else []
         return reply(federation, step, update)
 
     def tapped_site(name: str, *rest: Any) -> Site[Any]:

@@ -64,6 +64,12 @@ async def scale_summaries(local: LocalNodes, federation: Federation) -> None:
 async def classify(site: Site[GraphPart], federation: Federation) -> Outcome:
     """Deliver a classifier of the site's nodes, and say what joining gained."""
     local = LocalNodes(site, federation.learned, federation.request.federation)
+    if federation.accountant and federation.vault:  # under epsilon, only this model is shared
+        await federation.fit(local.private_linear(federation.accountant))
+        federation.leave(site.data.counts())
+        local.federation = federation.request.federation
+    elif federation.vault:
+        local.spare_lone_examples(federation.class_holders)
     best_round = await train(local, federation)
     model = NodesModel.of(local, federation.edges.received)
     return Outcome(deliver(site, model, local.labels, scores_alone(local)), best_round)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 from torch import nn
 
 from client_app.edges import NeighborSums
@@ -14,6 +14,7 @@ from fedcore import releases
 from fedcore.arrays import Arrays, FloatArray
 from fedcore.data.encoding import BUCKETS_PER_NAME
 from fedcore.data.forms import Edges, Encoded, Features, GraphPart
+from fedcore.data.layout import numbers_in
 from fedcore.data.rare import without_rare_values
 from fedcore.data.schema import Schema
 from fedcore.layers import adjacency_matrix
@@ -26,6 +27,7 @@ from fedcore.nodes.coarsening import allowed_detail
 from fedcore.nodes.feature_sums import feature_terms, summed_view, term_counts, whole_nodes
 from fedcore.nodes.forest import Bins, binned
 from fedcore.nodes.graph import Graph, View, divide_rows, local_view, side_by_side, with_structure
+from fedcore.nodes.private import private_scores
 from fedcore.nodes.score_sums import Chains
 from fedcore.weights import load_module_state
 
@@ -100,11 +102,25 @@ class Pipeline:
     @cached_property
     def features(self) -> Encoded:
         """Each own node's row: the given columns and, with trees, the summaries of its edges."""
-        if not self.design.trees:
-            return with_structure(self.given, self.known)
-        shares = columns.shares_of_categories(self.schema, self.edges, self.own)
-        scales = self.learned["summary_scales"]
-        return columns.with_summaries(self.given, self.summaries, scales, shares)
+        if self.design.trees:
+            shares = columns.shares_of_categories(self.schema, self.edges, self.own)
+            scales = self.learned["summary_scales"]
+            row = columns.with_summaries(self.given, self.summaries, scales, shares)
+        else:
+            row = with_structure(self.given, self.known)
+        if "common_columns" not in self.learned:
+            return row
+        # The weights of any other would show that one or two nodes have it.
+        common = diags_array(self.learned["common_columns"], dtype=np.float32)
+        return row._replace(discrete=(row.discrete @ common).sorted_indices())
+
+    @cached_property
+    def private_rows(self) -> tuple[csr_array, FloatArray]:
+        """Discrete columns and unscaled numbers, none of which reflects another node's row."""
+        numbers = [numbers_in(self.data.features, name) for name in self.schema.numeric]
+        if columns.suits_trees(self.schema):
+            numbers += self.summaries.numeric.values()
+        return self.given.discrete, np.column_stack([np.empty((self.own, 0)), *numbers])
 
     async def sum_features(self, edges: NeighborSums) -> None:
         """Under feature sums, add up the rows of each node and of all its neighbors."""
@@ -246,4 +262,7 @@ class Pipeline:
             kinship = stacking.kinship(self.chains, learned["affinity"])
         nearby = self.adjacency, learned["labels"], learned["label_bias"]
         trees = self.tree_logits if self.design.trees else None
-        return stacking.gather(self.hops, kinship, *nearby, late, trees)
+        private = (
+            private_scores(learned, *self.private_rows) if "private.weights" in learned else None
+        )
+        return stacking.gather(self.hops, kinship, *nearby, late, trees, private)

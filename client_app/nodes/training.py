@@ -1,9 +1,11 @@
 """The pipeline of a site in training, which also has labels and makes the learners."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from client_app.accountant import Accountant
 from client_app.job import Site
 from client_app.nodes.columns import suits_trees
 from client_app.nodes.pipeline import Design, Pipeline
@@ -14,16 +16,18 @@ from fedcore.data.layout import Column
 from fedcore.data.schema import Schema
 from fedcore.learner import Learner
 from fedcore.nodes import context, scorer, stacking
-from fedcore.nodes.architecture import SCORE_SUMS
+from fedcore.nodes.architecture import FEATURE_SUMS, SCORE_SUMS
 from fedcore.nodes.blend import Blend, blended
 from fedcore.nodes.boosting import BoostedTrees, rows_with
 from fedcore.nodes.forest import binned
-from fedcore.nodes.labels import Labels, rarer_class, with_assumed_negatives
+from fedcore.nodes.labels import Labels, rarer_class, with_assumed_negatives, without_lone_examples
 from fedcore.nodes.learners import Scorer, SelfTraining
 from fedcore.nodes.nearby import label_bias
+from fedcore.nodes.private import PrivateLinear
 from fedcore.nodes.rounds import GraphNetwork
 from fedcore.nodes.threshold import choose_threshold
 from fedcore.nodes.trainer import Trainer, label_targets
+from fedcore.releases import NOISY_HISTOGRAMS
 from fedcore.seeds import derive_seed
 
 # A site without validation nodes holds out one training node in this many, if it can spare two.
@@ -64,6 +68,19 @@ class LocalNodes(Pipeline):
     def seed_for(self, use: str) -> int:
         return derive_seed(self.settings.seed, self.site.name, use)
 
+    def spare_lone_examples(self, holders: Mapping[str, int]) -> None:
+        """`holders` says how many sites have each class."""
+        sites = np.array([holders.get(name, 0) for name in self.schema.classes])
+        self.labels = without_lone_examples(self.labels, sites)
+        self.learned["split"] = self.labels.split
+
+    def private_linear(self, accountant: Accountant) -> PrivateLinear:
+        """Validation labels teach too: which nodes validate may depend on other nodes' labels."""
+        labels, sites = self.labels, self.federation["sites"]
+        taught = np.where(labels.trains | labels.validates, labels.classes, -1)
+        noise = accountant.own_deviation(NOISY_HISTOGRAMS, sites) * sites**0.5
+        return PrivateLinear(*self.private_rows, taught, self.classes, noise)
+
     def choose_positive(self, counts: FloatArray) -> None:
         """Of two classes, alert on the one that a site names, or else on the rarer."""
         given = self.labels
@@ -93,6 +110,9 @@ class LocalNodes(Pipeline):
         seed = derive_seed(self.settings.seed, "projection")
         self.learned["rarity"] = scorer.rarity(counts[:-1], counts[-1], self.federation["sites"])
         self.learned["projection"] = scorer.draw_projection(self.features.continuous.shape[1], seed)
+        if self.shared and self.design.neighbors not in FEATURE_SUMS:
+            self.learned["common_columns"] = counts[:-1] > 0
+            del self.features
         if self.design.trees:
             self.learned["tree_columns"] = context.common_columns(counts[:-1])
 
@@ -140,6 +160,8 @@ class LocalNodes(Pipeline):
         features = self.complete_features if complete else self.stacking_features(complete=False)
         has_network = complete and self.design.architecture.network != "none"
         guess = stacking.first_guess(len(self.hops) - 1, self.design.trees, has_network)
+        if "private.weights" in learned:
+            guess = np.append(guess, stacking.PRIVATE_GUESS)
         return Blend(
             features[labels.validates],
             labels.classes[labels.validates],

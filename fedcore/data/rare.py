@@ -52,7 +52,8 @@ def _clipped(values: FloatArray, holders: IntArray) -> FloatArray:
     high, low = _third_highest(known, owners), -_third_highest(-known, owners)
     if not np.isfinite(high):  # too few holders have a value at all
         return np.full_like(values, np.nan)
-    low, high = sorted([low, high])
+    if low > high:  # the two highest and the two lowest are all there are
+        low = high = float(np.median(known))
     margin = MARGIN * high - MARGIN * low
     return np.where(
         (values < low - margin) | (values > high + margin), values.clip(low, high), values
@@ -77,7 +78,10 @@ def _common(column: Categories, holders: IntArray) -> Categories:
 def _common_names(sparse: NamedSparse, holders: IntArray) -> NamedSparse:
     rows, columns = sparse.matrix.nonzero()
     kept = np.flatnonzero(_is_common(columns, holders[rows], len(sparse.names)))
-    return NamedSparse(csr_array(sparse.matrix[:, kept]), sparse.names[kept])
+    matrix = csr_array(sparse.matrix[:, kept])
+    clipped = _clipped(matrix.data, np.repeat(holders, np.diff(matrix.indptr)))
+    matrix.data = np.nan_to_num(clipped).astype(matrix.dtype)
+    return NamedSparse(matrix, sparse.names[kept])
 
 
 def _is_common(codes: IntArray, holders: IntArray, values: int) -> BoolArray:

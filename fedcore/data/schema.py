@@ -156,13 +156,13 @@ def agree(own: Outline, everyone: list[Outline]) -> Schema:
     edges = [outline.edges for outline in peers if outline.edges]
     positive = _agree_on_positive(everyone)
     return Schema(
-        columns=_merge(peers),
+        columns=_merge(peers, own.task),
         sparse_buckets=max(outline.sparse_buckets for outline in peers),
         indicators=own.indicators,
         classes=_agree_on_classes(everyone, positive) if own.task == "nodes" else [],
         positive=positive,
         edges=EdgeLayout(
-            columns=_merge(edges),
+            columns=_merge(edges, own.task),
             directed=any(layout.directed for layout in edges),
             timed=any(layout.timed for layout in edges),
         )
@@ -246,16 +246,21 @@ def _named(outline: Outline, *kinds: str) -> set[tuple[str, str]]:
     }
 
 
-def _merge(layouts: Sequence[Layout]) -> dict[str, Column]:
+def _merge(layouts: Sequence[Layout], task: str) -> dict[str, Column]:
     """Return the version of each column that has room for every site's values."""
     generality = ["blank", "flag", "numeric", "categorical"]
-    return {
+    merged = {
         name: max(
             (layout.columns[name] for layout in layouts if name in layout.columns),
             key=lambda column: (generality.index(column.kind), column.buckets),
         )
         for name in sorted({name for layout in layouts for name in layout.columns})
     }
+    # A detector must notice a value in a column that normal graphs leave blank.
+    blank = [
+        name for name, column in merged.items() if column.kind == "blank" and task == "anomaly"
+    ]
+    return merged | dict.fromkeys(blank, Column(kind="numeric"))
 
 
 def _agree_on_positive(outlines: list[Outline]) -> str | None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from fedcore.arrays import BoolArray, FloatArray, IntArray
 from fedcore.data.forms import Split
+from fedcore.data.rare import FEWEST_HOLDERS
 
 # A site's labels are all positive on purpose if chance would make them so less often than this.
 UNLIKELY = 0.01
@@ -32,6 +33,20 @@ class Labels(NamedTuple):
     def one_hot(self, members: BoolArray, classes: int) -> FloatArray:
         """Return [own nodes, classes], with zeros for all but the `members`."""
         return (members[:, None] & (self.classes[:, None] == np.arange(classes))).astype(np.float32)
+
+
+def without_lone_examples(labels: Labels, holders: IntArray) -> Labels:
+    """Let the one or two training nodes of a class validate instead, unless many sites hold it.
+
+    A linear model's first step for a class is the sum of its examples' rows, and a site can take
+    its own out of that. `holders` is the number of sites that have each class.
+    """
+    examples = np.bincount(labels.classes[labels.trains], minlength=len(holders))
+    lone = np.flatnonzero((examples < FEWEST_HOLDERS) & (holders <= FEWEST_HOLDERS))
+    moved = labels.trains & np.isin(labels.classes, lone)
+    return labels._replace(
+        split=np.where(moved, Split.VAL, labels.split).astype(labels.split.dtype)
+    )
 
 
 def class_counts(labels: Labels) -> IntArray:

@@ -112,7 +112,9 @@ def _inputs(ranks: FloatArray, discrete: csr_array, numbers: FloatArray) -> csr_
     ranked = ranks[np.arange(len(ranks)), _bins(numbers)]
     waves = np.arange(1, WAVES + 1)
     curves = np.cos(np.pi * ranked[:, :, None] * waves) / waves * ~np.isnan(numbers)[:, :, None]
-    rows = side_by_side(_unit(discrete), _unit(csr_array(curves.reshape(len(numbers), -1))))
+    rows = side_by_side(
+        _unit(discrete), _unit(csr_array(curves.reshape(len(numbers), WAVES * len(ranks))))
+    )
     return _unit(rows)
 
 

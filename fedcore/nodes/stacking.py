@@ -21,6 +21,7 @@ AFFINITY_PRIOR = 5
 LATE_GUESS = (0.3, 0.0, 0.2, 0.0, 0.0)
 # Self-training's first average is timid, and the blend's pull would deny it a large weight.
 FIRST_AVERAGE_GAIN = 4
+PRIVATE_GUESS = 0.3  # of the model that sites share under epsilon
 
 
 class LateFeatures(NamedTuple):
@@ -49,11 +50,13 @@ def gather(
     bias: FloatArray,
     late: LateFeatures,
     trees: FloatArray | None = None,
+    private: FloatArray | None = None,
 ) -> FloatArray:
     """Return all features, in the order of `first_guess`: [own nodes, classes, pieces].
 
     `hops` are class probabilities from the node alone, then from ever further away. `labels` is -1
-    but for training nodes. `bias` is the site's `label_bias`. `trees` are logits.
+    but for training nodes. `bias` is the site's `label_bias`. `trees` are logits, and
+    `private` is class probabilities.
     """
     absent = np.zeros_like(kinship)
     pieces = [*map(log_odds, hops), *hops, *training_labels(adjacency, labels, bias), kinship]
@@ -70,6 +73,8 @@ def gather(
         # Unsmoothed, or a rare class's low scores would all be alike.
         network = absent if late.network is None else np.log(late.network + 1e-12)
         pieces += [log_softmax(trees, axis=1), network]
+    if private is not None:
+        pieces.append(np.log(private + 1e-12))
     return np.stack(pieces, axis=2, dtype=np.float32).clip(-LARGEST_FEATURE, LARGEST_FEATURE)
 
 

@@ -130,6 +130,11 @@ class Settings(Section):
         unasked = self.task == "nodes" and "neighbors" not in self.model_fields_set
         return self.model_copy(update={"neighbors": "none"}) if unasked else self
 
+    def to_store(self) -> str:
+        """Return JSON with every key but an unset `neighbors`, which the sites' hellos settle."""
+        unsettled = self.without_unasked_scores() != self
+        return self.model_dump_json(exclude={"neighbors"} if unsettled else None)
+
     def at_home(self) -> Self:
         """Return the settings of the part of a private run that each site does alone."""
         alone = {"strategy": "alone", "neighbors": "none", "profile": "local"}

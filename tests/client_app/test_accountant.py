@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import kstest, norm
@@ -5,12 +7,17 @@ from scipy.stats import kstest, norm
 import trellis
 from client_app.accountant import Accountant, Ledger
 from client_app.checkpoints import Checkpoints
+from client_app.source import Source
+from fedcore.data.forms import Split
+from fedcore.data.nodes_example import generate_graph
+from fedcore.data.partition import deal
 from fedcore.errors import PolicyError
+from fedcore.measures import load_figures
 from fedcore.releases import GRADIENT_STEPS, NETWORK_WEIGHTS, NOISY_GRADIENT, NOISY_HISTOGRAMS
 from fedcore.secure import noise
 from fedcore.settings import resolve
 from server_app.roster import read_reply
-from trellis.local import LocalGrid
+from trellis.local import LocalGrid, node_configs, run_locally
 
 QUICK = {"rounds": 1, "pages": False}
 
@@ -110,3 +117,19 @@ def test_a_site_s_epsilon_holds_over_runs_and_crashes(banks, tmp_path, monkeypat
         trellis.run(sites=sites, settings=keys, out=tmp_path / "third")
     trellis.run(out=tmp_path / "second", resume=True)
     assert ledger.spent() == spent
+
+
+def test_a_site_with_few_labels_gains_from_the_noised_model(tmp_path):
+    whole = generate_graph(0, nodes=4000, edges=0)
+    rich, poor = (deal(whole, index, 2, 10000, seed=0) for index in range(2))
+    few = np.where(
+        (np.arange(len(poor.split)) < 40) & (poor.split != Split.TEST), poor.split, Split.TEST
+    )
+    sources = [Source("rich", rich), Source("poor", replace(poor, split=few))]
+
+    def accuracy(out, **keys):
+        settings = resolve(QUICK | {"task": "nodes", "out": str(tmp_path / out)} | keys)
+        run_locally(settings, LocalGrid(node_configs(2, sources)))
+        return load_figures(tmp_path / out / "sites/poor")["accuracy"].value
+
+    assert accuracy("private", epsilon=8) > accuracy("alone", strategy="alone") + 0.05

@@ -1,5 +1,9 @@
 """A site with its own folder decides what leaves it."""
 
+from unittest.mock import Mock
+
+import numpy as np
+import pandas as pd
 import pytest
 
 import trellis
@@ -49,3 +53,26 @@ def test_figures_over_few_nodes_stay_at_the_site(banks, tmp_path, logged):
     assert run.metrics["by_site"]["bank-0"]["accuracy"] > 0.5
     assert not any("accuracy" in row for row in run.history)
     assert "2 sites that withheld figures over too few examples" in logged.text
+
+
+def test_a_run_that_stops_before_it_opens_has_still_not_asked_for_scores(
+    banks, tmp_path, monkeypatch
+):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("server_app.handshake.Handshake._gather", Mock(side_effect=KeyboardInterrupt))
+        trellis.run(sites=banks("", ""), settings=QUICK, out=tmp_path / "run")
+    assert trellis.run(out=tmp_path / "run", resume=True).summary["settings"]["neighbors"] == "none"
+
+
+def test_a_value_in_a_column_that_normal_graphs_leave_blank_is_noticed(tmp_path):
+    graph, node = np.divmod(np.arange(250), 5)
+    for site in "ab":
+        (folder := tmp_path / site).mkdir()
+        edges = pd.DataFrame({"graph": graph, "source": node, "target": (node + 1) % 5})
+        nodes = pd.DataFrame({"graph": graph, "node": node, "fee": np.where(graph < 45, None, 500)})
+        graphs = pd.DataFrame({"graph": range(50), "label": ["normal"] * 45 + ["anomaly"] * 5})
+        graphs["split"] = np.where(graphs.graph < 35, "train", "test")
+        for name, table in (("edges", edges), ("nodes", nodes), ("graphs", graphs)):
+            table.to_csv(folder / f"{name}.csv", index=False)
+    sites = [tmp_path / "a", tmp_path / "b"]
+    assert trellis.run(sites=sites, settings=QUICK, out=tmp_path / "run").metrics["auc"] == 1

@@ -312,3 +312,30 @@ def test_motifs_are_withheld_if_fewer_added_than_their_noise_was_sized_for(feder
         if index == 4 and asked.round
     }
     assert (handed[2], handed[3]) == ({"autoencoder", "motifs"}, {"autoencoder"})
+
+
+def test_a_restart_changes_nothing_after_another_site_has_left(federate):
+    def run(out, restarts):
+        def fault(grid, index, asked):
+            if (index, asked.step) == (2, "feature counts"):
+                return "die"
+            return "restart" if restarts and asked.round == 1 else None
+
+        keys = {"task": "nodes", "neighbors": "none", "rounds": 2, "deadline": 1}
+        return federate(keys, fault, out=out).tables
+
+    assert run("restarted", True) == run("unbroken", False)
+
+
+def test_a_site_that_misses_the_histogram_of_scores_still_gets_its_model(federate):
+    def away_for_it(grid, index, asked):
+        if (index, asked.step) == (1, "score counts"):
+            return "die"
+        grid.offline -= {1} if asked.step == "close" else set()
+        return None
+
+    keys = {"task": "nodes", "dataset": "example-transactions", "rounds": 1, "deadline": 60}
+    run = federate(
+        keys | {"classifier.tree-steps": 2, "classifier.compare-alone": False}, away_for_it
+    )
+    assert len(run.tables) == 3

@@ -7,6 +7,9 @@ import pandas as pd
 import pytest
 
 import trellis
+from client_app.source import read_source
+from fedcore.errors import PolicyError
+from fedcore.settings import resolve
 from server_app.report.page import write_report
 
 ARCHIVES = sorted(Path(__file__).parent.glob("version-*.tar.xz"))
@@ -72,3 +75,11 @@ def test_resuming_a_finished_run_changes_nothing(stored):
 def test_a_run_is_still_reported(stored, run):
     write_report(stored / run)
     assert "<svg" in (stored / run / "report.html").read_text()
+
+
+def test_the_consent_given_under_version_1_ends_with_its_run(unpacked):
+    settings = resolve({"task": "nodes", "neighbors": "scores"})
+    source = read_source(unpacked / "nodes/data/a", settings)
+    source.require_consent(settings, unpacked / "nodes/stopped/sites/a")
+    with pytest.raises(PolicyError, match="a refuses neighbors=scores"):
+        source.require_consent(settings, unpacked / "nodes/finished/sites/a")

@@ -83,3 +83,9 @@ def test_how_extreme_one_number_is_changes_no_scale():
         return [*magnitudes, *scaling.moments(schema, shared, magnitudes)]
 
     assert sums(4) == sums(1e3) == sums(1e300)
+
+
+def test_of_three_holders_none_shows_its_extreme_number():
+    data = part([])
+    data.features.numeric["amount"][:] = [1, 2, 1e9, *[np.nan] * (NODES - 3)]
+    assert np.nanmax(without_rare_values(data).features.numeric["amount"]) == 2
