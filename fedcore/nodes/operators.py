@@ -1,7 +1,7 @@
 """A graph's edges as the sparse matrices that the layers multiply by.
 
 PyG's GCNConv and GATConv compute the same, and tests compare the two. These are several times
-faster, as `python -m benchmarks.nodes_speed` shows, and spare a site the import of PyG.
+faster, as `python -m benchmarks.performance.nodes_speed` shows, and spare a site the import of PyG.
 """
 
 from functools import cached_property

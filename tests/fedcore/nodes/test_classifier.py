@@ -6,7 +6,7 @@ import pytest
 import torch
 from scipy.sparse import csr_array
 
-from benchmarks.node_sites import PAPER, SCHEDULE, TunedSite
+from benchmarks.performance.node_sites import PAPER, SCHEDULE, TunedSite
 from fedcore.data.nodes_example import generate_graph
 from fedcore.layers import SparseMatrix
 from fedcore.nodes.classifier import build_network, predict

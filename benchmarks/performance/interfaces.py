@@ -1,6 +1,6 @@
 """Time whole runs and the offline commands, through each interface that users call.
 
-python -m benchmarks.interfaces [encryption] [flower] [sites] [commands]
+python -m benchmarks.performance.interfaces [encryption] [flower] [sites] [commands]
 """
 
 import json
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import trellis
-from benchmarks.anomaly_scale import Case, write_sites
+from benchmarks.performance.anomaly_scale import Case, write_sites
 from fedcore.settings import resolve
 
 DEFAULT_RUNS = {

@@ -1,6 +1,6 @@
 """What encrypted sums cost, beside FedGraph's protocol and beside bare SEAL calls.
 
-    python -m benchmarks.encryption [--skip-matrix]
+    python -m benchmarks.performance.encryption [--skip-matrix]
 
 Times are CPU seconds on one thread, for all sites and the coordinator together.
 """

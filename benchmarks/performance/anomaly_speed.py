@@ -1,6 +1,6 @@
 """Time FedCIGAR's rounds and its structure encoding beside the plain reference, on one thread.
 
-    python -m benchmarks.anomaly_speed [DATASET ...]
+    python -m benchmarks.performance.anomaly_speed [DATASET ...]
 
 A round is all sites' work, one after another: each scores its test graphs, then trains.
 """
@@ -20,7 +20,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 import trellis
-from benchmarks.anomaly_sites import TunedSite
+from benchmarks.performance.anomaly_sites import TunedSite
 from benchmarks.references import fedcigar as reference
 from fedcore.anomaly.batches import Graphs
 from fedcore.anomaly.blocks import diagonal_blocks, offsets

@@ -1,4 +1,4 @@
-"""GFL-SAR's part of `benchmarks.gpu`, on generated graphs."""
+"""GFL-SAR's part of `gpu.py`, on generated graphs."""
 
 import time
 from collections import Counter
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.profiler import DeviceType
 
-from benchmarks.node_sites import PAPER, SCHEDULE, TunedSite, play_round
+from benchmarks.performance.node_sites import PAPER, SCHEDULE, TunedSite, play_round
 from benchmarks.references.gfl_sar import ReferenceSite
 from fedcore.data.nodes_example import generate_graph
 from fedcore.weights import flat_weights, load_flat_weights

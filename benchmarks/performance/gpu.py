@@ -1,6 +1,6 @@
 """Check both models on a GPU against the CPU, and time them beside their references.
 
-    python -m benchmarks.gpu [--device cuda]
+    python -m benchmarks.performance.gpu [--device cuda]
 
 It needs only torch, PyG, NumPy, SciPy and scikit-learn, and generates its data. A part that
 fails is reported, the others still run, and the exit status is then 1.
@@ -12,18 +12,18 @@ import traceback
 
 import torch
 
-from benchmarks import gpu_anomaly
+from benchmarks.performance import gpu_anomaly
 
 
 def check_nodes(device: torch.device) -> None:
     # Imported here, so that a failure to import counts against this part alone.
-    from benchmarks import gpu_nodes
+    from benchmarks.performance import gpu_nodes
 
     gpu_nodes.main(device)
 
 
 def profile_nodes(device: torch.device) -> None:
-    from benchmarks import gpu_nodes
+    from benchmarks.performance import gpu_nodes
 
     gpu_nodes.profile_rounds(device)
 

@@ -1,6 +1,6 @@
 """Time a round of a real federation: Trellis, a no-op app, and a stock Flower app.
 
-    python -m benchmarks.deployment [--examples] [--stock] [--sites N]
+    python -m benchmarks.performance.deployment [--examples] [--stock] [--sites N]
 
 Everything runs on this machine's loopback address, over TLS, with authentication, through nginx.
 """

@@ -1,6 +1,6 @@
 """Run `task=anomaly` on many graphs and on large ones, each also at a tenth of the size.
 
-    python -m benchmarks.anomaly_scale [many] [large]
+    python -m benchmarks.performance.anomaly_scale [many] [large]
 
 Each case is a default, encrypted run of a few rounds, from site folders to scores.csv, with all
 its sites in one fresh process. Its time leaves out the imports.
@@ -41,7 +41,7 @@ def write_sites(case: Case, folder: Path) -> None:
     from pyarrow.csv import write_csv
     from scipy.sparse import triu
 
-    from benchmarks.anomaly_sites import random_graphs
+    from benchmarks.performance.anomaly_sites import random_graphs
     from fedcore.anomaly.blocks import positions
 
     for index in range(case.sites):

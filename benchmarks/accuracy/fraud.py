@@ -1,6 +1,6 @@
 """Find a rare class at 4 sites, beside boosted trees at each site alone and on the pooled graph.
 
-    python -m benchmarks.fraud
+    python -m benchmarks.accuracy.fraud
 
 Figures are over the test nodes of all sites together. Finished cases are kept in `--results`, so
 empty that folder after a change to the code.
@@ -152,7 +152,7 @@ def cell(dataset: str, case: Case, figure: str, seeds: Sequence[int], results: P
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.fraud", description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("tables", nargs="*", metavar="TABLE", help=f"by default all of: {', '.join(TABLES)}")
     add("--seeds", type=int, nargs="+", default=list(range(5)))

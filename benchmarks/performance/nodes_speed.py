@@ -1,6 +1,6 @@
 """Time a round on Cora beside GFL-SAR on stock layers, and beside FedGCN.
 
-    python -m benchmarks.nodes_speed
+    python -m benchmarks.performance.nodes_speed
 
 A round is an evaluation and three steps at each of 10 sites, on one thread, with no federation.
 """
@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import torch
 
-from benchmarks.node_sites import PAPER, SCHEDULE, TunedSite, play_round
+from benchmarks.performance.node_sites import PAPER, SCHEDULE, TunedSite, play_round
 from benchmarks.references.gfl_sar import ReferenceSite
 from fedcore.data.node_benchmarks import load_graph
 from fedcore.settings import resolve

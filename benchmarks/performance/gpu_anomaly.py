@@ -1,4 +1,4 @@
-"""FedCIGAR's parts of `benchmarks.gpu`, on graphs shaped like those of three benchmarks."""
+"""FedCIGAR's parts of `gpu.py`, on graphs shaped like those of three benchmarks."""
 
 import time
 from dataclasses import replace
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from benchmarks.anomaly_sites import TunedSite, random_graphs
+from benchmarks.performance.anomaly_sites import TunedSite, random_graphs
 from benchmarks.references.fedcigar import ReferenceSite
 from fedcore.anomaly.architecture import Architecture, Schedule
 from fedcore.anomaly.batches import Graphs

@@ -1,6 +1,6 @@
 """Run `task=nodes`, encrypted, on a generated graph of a million nodes over 10 sites, and a tenth.
 
-    python -m benchmarks.nodes_scale [--nodes 100000 1000000]
+    python -m benchmarks.performance.nodes_scale [--nodes 100000 1000000]
 
 Nodes are dealt out at random, so nine edges in ten cross sites. One process holds all sites and
 the coordinator. The run is short: every kind of step is in it, but few of each.

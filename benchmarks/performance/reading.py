@@ -1,6 +1,6 @@
 """Time the folder reader and the command's start, and print Markdown tables.
 
-Usage: python benchmarks/reading.py [EDGES ...]
+Usage: python -m benchmarks.performance.reading [EDGES ...]
 """
 
 import multiprocessing

@@ -1,6 +1,6 @@
 """Check that an encrypted run at the most sites that a sum holds equals the plain one.
 
-python -m benchmarks.most_sites
+python -m benchmarks.performance.most_sites
 """
 
 import logging
