@@ -17,7 +17,7 @@ from client_app.keyring import Keyring
 from client_app.site_log import site_logger
 from client_app.source import frozen_model, has_own_data, is_simulated, open_source, results_folder
 from fedcore.data.rare import without_rare_values
-from fedcore.device import choose_device
+from fedcore.device import CORES, choose_device, default_threads
 from fedcore.errors import PolicyError
 from fedcore.learner import Update
 from fedcore.measures import Measure, Measures, over_enough, save_figures
@@ -42,6 +42,8 @@ class Session:
         self.partitions = node_config.get("num-partitions")
         device = node_config.get("device") or self.source.device or settings.device
         self.device = choose_device(device, slot=node_config.get("partition-id", 0))
+        cores = node_config.get("cores", CORES)
+        self.threads = settings.threads or default_threads(self.source.data.counts(), cores)
         self.folder = results_folder(run, self.name, settings, node_config)
         self.frozen = frozen_model(self.name, settings, node_config)  # read only to rescore
         self.source.require_consent(settings, self.folder)
@@ -117,9 +119,9 @@ class Session:
         federation.request = request
         if self.device.type == "cuda":
             torch.cuda.set_device(self.device)
-        torch.set_num_threads(self.settings.threads)  # thread counts decide the last bits
+        torch.set_num_threads(self.threads)
         try:
-            with _thread_pools().limit(limits=self.settings.threads):
+            with _thread_pools().limit(limits=self.threads):
                 reply = job.send(None)
             self._running = running
         except StopIteration as end:

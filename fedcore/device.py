@@ -1,9 +1,19 @@
-"""Choose the device that a site trains on."""
+"""Choose the device that a site trains on, and its number of threads."""
+
+from collections.abc import Mapping
 
 import torch
 
 from fedcore.errors import DeviceError
 from fedcore.log import log
+
+CORES = torch.get_num_threads()  # before any site changes it; OMP_NUM_THREADS sets it
+LARGE_SITE = 250_000  # nodes and edges
+
+
+def default_threads(counts: Mapping[str, int], cores: int) -> int:
+    """Thread counts decide the last bits, and a small site gains nothing from more than one."""
+    return cores if counts["nodes"] + counts["edges"] >= LARGE_SITE else 1
 
 
 def choose_device(name: str, slot: int = 0) -> torch.device:

@@ -167,9 +167,11 @@ def _simulate(settings: Settings, named: Mapping[str, Any], engine: str) -> None
         _refuse_changed_data(settings, sources)
     sites = len(sources) or count_sites(settings)
     if engine == "local":
-        from trellis.local import LocalGrid, node_configs, run_locally
+        from trellis.local import node_configs, run_locally
+        from trellis.workers import grid_for
 
-        run_locally(settings, LocalGrid(node_configs(sites, sources)))
+        with grid_for(node_configs(sites, sources)) as grid:
+            run_locally(settings, grid)
     elif engine == "flower":
         from trellis.flower.simulation import run_simulation
 

@@ -97,8 +97,8 @@ class Settings(Section):
     """`auto`, `cpu`, `cuda` or `cuda:N`. A site's own setting wins."""
     part_megabytes: float = Field(64, gt=0)
     """The most that a site sends of a neighbor sum in one exchange."""
-    threads: int = Field(1, ge=1)
-    """CPU threads for each site. Results repeat exactly only at equal counts."""
+    threads: int | None = Field(None, ge=1)
+    """CPU threads for each site: by default its cores, or one below 250,000 nodes and edges."""
     pages: bool = True
     """Whether to write `report.html` and each site's page."""
 
