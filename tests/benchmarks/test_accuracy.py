@@ -13,7 +13,7 @@ def test_every_case_has_valid_settings_and_equal_cases_are_shared(tmp_path):
     results = Results(tmp_path, {})
     paths = {name: set(map(results.path, table.runs([0]))) for name, table in TABLES.items()}
     # One table spells the default strategy out, and the other does not.
-    assert len(paths["anomaly"] & paths["strategies"]) == 6
+    assert len(paths["anomaly"] & paths["strategies"]) == 5
 
 
 def test_a_table_shows_what_has_been_run_and_runs_nothing_twice(tmp_path):

@@ -305,7 +305,8 @@ def test_motifs_are_withheld_if_fewer_added_than_their_noise_was_sized_for(feder
             grid.offline.clear()
         return "die" if asked.round == 2 and index < 3 else None
 
-    run = federate(FEDAVG | {"quorum": 0.3, "deadline": 5}, three_die, nodes=5)
+    keys = {"quorum": 0.3, "deadline": 5, "detector.motifs": True}
+    run = federate(FEDAVG | keys, three_die, nodes=5)
     handed = {
         asked.round: set(asked.request.results[-1].totals)
         for index, asked, _ in run.grid.answered
