@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -52,3 +53,11 @@ def lower_bound(epsilon: float, trials: int) -> float:
         return float(np.log(max((least - settings.delta) / most, 1)))
 
     return bound(testing, max(choosing.ravel(), key=lambda threshold: bound(choosing, threshold)))
+
+
+def print_table(trials: int = 200) -> None:
+    print("\n| Stated epsilon | Lower bound | Without the noise |\n|---|---|---|")
+    for stated in (1, 2, 8):
+        with patch("fedcore.secure.noise.standard_normal", np.zeros):
+            bare = lower_bound(stated, trials)
+        print(f"| {stated} | {lower_bound(stated, trials):.2f} | {bare:.2f} |", flush=True)
