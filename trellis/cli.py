@@ -1,5 +1,7 @@
 """The `trellis` command. Each subcommand imports its own needs, so that all start quickly."""
 
+import atexit
+import gc
 import os
 import sys
 from enum import StrEnum
@@ -215,6 +217,10 @@ def main() -> None:
         python = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
         os.execve(sys.executable, python, os.environ | {"PYTHONUTF8": "1"})
     log_to_console()
+    # Imports make a million objects that live to the end. Searching them for cycles, again and
+    # again and once more at exit, took a quarter of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (trellis.TrellisError, OSError) as error:

@@ -13,7 +13,6 @@ from client_app.nodes import model as nodes
 from fedcore import storage
 from fedcore.data.folder import read_for_scoring
 from fedcore.data.forms import GraphPart
-from fedcore.data.objects import read_objects
 from fedcore.data.problems import counted, listed
 from fedcore.data.writing import write_table
 from fedcore.device import choose_device
@@ -43,6 +42,8 @@ class Model:
         if isinstance(data, str | PathLike):
             site = read_for_scoring(Path(data), schema, self.task)
         else:
+            from fedcore.data.objects import read_objects
+
             site = read_objects("this site", data, self.task, schema)
         for notice in site.notices:
             log.info("%s", notice)

@@ -1,7 +1,6 @@
 """How well scores find the labelled anomalies. This is only ever reported, never acted on."""
 
 import numpy as np
-from scipy.stats import rankdata
 
 from fedcore.anomaly.sketches import Hashes
 from fedcore.arrays import BoolArray, FloatArray, IntArray
@@ -36,6 +35,8 @@ def sample(graphs: IntArray, digests: Hashes, most: int) -> IntArray:
 
 def ranking_metrics(labels: IntArray, scores: FloatArray, flagged: BoolArray) -> dict[str, Measure]:
     """Return AUC and F1 with anomalies as positive, or nothing unless both classes are there."""
+    from scipy.stats import rankdata  # half a second, which `trellis score` should not pay
+
     known = labels != Label.UNKNOWN
     anomalous, scores, flagged = labels[known] == Label.ANOMALY, scores[known], flagged[known]
     anomalies, normal = int(anomalous.sum()), int((~anomalous).sum())

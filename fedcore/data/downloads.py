@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 
-import aiohttp
 from filelock import FileLock
 
 from fedcore.errors import DataError
@@ -14,6 +13,8 @@ from fedcore.errors import DataError
 @contextmanager
 def fetching(name: str, raw: Path, files: str) -> Iterator[None]:
     """Let one process at a time load `name`, whose `files` PyG keeps in the folder `raw`."""
+    import aiohttp
+
     try:
         raw.parent.mkdir(parents=True, exist_ok=True)
         # PyG prints progress and warnings on stderr, which would end up in the run's log.

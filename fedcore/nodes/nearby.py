@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.stats import mannwhitneyu
 
 from fedcore.arrays import FloatArray, IntArray
 from fedcore.data.forms import Split
@@ -23,6 +22,8 @@ def label_bias(scores: FloatArray, split: IntArray, labels: IntArray) -> FloatAr
     show that this misleads. It shows in `scores` from features alone, which then differ between
     the validation nodes and those without a usable label.
     """
+    from scipy.stats import mannwhitneyu  # half a second, which `trellis score` should not pay
+
     classes = scores.shape[1]
     validating = scores[split == Split.VAL]
     others = scores[np.isin(split, [Split.NONE, Split.TEST])]
