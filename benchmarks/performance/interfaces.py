@@ -1,6 +1,6 @@
-"""Time whole runs and the offline commands, through each interface that users call.
+"""Time whole runs, plain and encrypted, through each interface that users call.
 
-python -m benchmarks.performance.interfaces [encryption] [flower] [sites] [commands]
+python -m benchmarks.performance.interfaces [encryption] [flower] [sites]
 """
 
 import json
@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import trellis
-from benchmarks.performance.anomaly_scale import Case, write_sites
 from fedcore.settings import resolve
 
 DEFAULT_RUNS = {
@@ -49,8 +48,8 @@ def encryption() -> None:
 
 
 def flower() -> None:
-    print("| Default run, `trellis run` | `local` | `flower` | More | Allowed |")
-    print("|---|---|---|---|---|")
+    print("| Default run, `trellis run` | `local` | `flower` | More |")
+    print("|---|---|---|---|")
     for name, keys in DEFAULT_RUNS.items():
         words = [word for key, value in keys.items() for word in ("--set", f"{key}={value}")]
         with tempfile.TemporaryDirectory() as out:
@@ -58,8 +57,7 @@ def flower() -> None:
                 seconds_of_command("run", *words, "--engine", engine, "--out", Path(out, engine))
                 for engine in ("local", "flower")
             )
-            rounds = json.loads(Path(out, "local", "summary.json").read_text())["rounds"]
-        figures = (local, simulated, simulated - local, 20 + 0.4 * rounds)
+        figures = (local, simulated, simulated - local)
         print(f"| {name} | {' | '.join(f'{figure:.1f} s' for figure in figures)} |")
 
 
@@ -102,31 +100,7 @@ def replay_to_coordinator(count: int) -> tuple[int, int]:
     return json.loads(last_round)["bytes_up"], peak
 
 
-def commands() -> None:
-    print("| Graphs at each of 3 sites | `check` | `run` | `score` | `report` | `Model.score` |")
-    print("|---|---|---|---|---|---|")
-    for graphs in (100, 10_000):
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            write_sites(Case(3, graphs, 10, 40, degree=2.2), folder)
-            site, out = folder / "site-0", folder / "run"
-            words = [word for each in sorted(folder.iterdir()) for word in ("--site", each)]
-            figures = [
-                seconds_of_command("check", site),
-                seconds_of_command("run", *words, "--out", out),
-                seconds_of_command(
-                    "score", out / "sites/site-0/model", site, "--out", out / "x.csv"
-                ),
-                seconds_of_command("report", out),
-            ]
-            model = trellis.load_model(out / "sites/site-0/model")
-            start = time.perf_counter()
-            model.score(site)
-            figures.append(time.perf_counter() - start)
-        print(f"| {graphs:,} | {' | '.join(f'{figure:.1f} s' for figure in figures)} |")
-
-
-PARTS = {part.__name__: part for part in (encryption, flower, sites, commands)}
+PARTS = {part.__name__: part for part in (encryption, flower, sites)}
 
 if __name__ == "__main__":
     logging.getLogger("trellis").setLevel(logging.ERROR)
