@@ -1,6 +1,7 @@
 """`trellis coordinator`: a SuperLink on loopback that knows the sites' keys, behind a proxy."""
 
 import contextlib
+import math
 import socket
 import time
 from datetime import UTC, datetime, timedelta
@@ -21,6 +22,7 @@ from trellis.flower.supervisor import Command, Supervisor, supervise
 EXPIRY_NOTICE = timedelta(days=30)
 RENEW = "Run `trellis provision --renew`, and restart the coordinator."
 WATCH_SECONDS = 1
+REPEAT_SECONDS = 600
 
 
 def serve(kit: Path) -> None:
@@ -51,19 +53,27 @@ def start_superlink(supervisor: Supervisor, kit: CoordinatorKit) -> SuperLink:
         *("--ssl-certfile", kit.certificate),
         *("--ssl-keyfile", kit.key),
     ]
-    link.start(supervisor, ["--enable-supernode-auth", *tls], _hear)
+    link.start(supervisor, ["--enable-supernode-auth", *tls], SuperLinkLog().hear)
     for name, key in keys.items():
         link.register(name, key)
     return link
 
 
-def _hear(line: str) -> None:
-    if "[/v1/fleet/activate-node]" not in line:
-        pass_on(line)
-    elif "No SuperNode found" in line:
-        log.warning("Refused a SuperNode whose key is not in this kit.")
-    else:
-        log.warning("Refused a SuperNode whose site still counts as connected.")
+class SuperLinkLog:
+    """A refused site tries again every few seconds, and under systemd it never gives up."""
+
+    def __init__(self) -> None:
+        self.said: dict[str, float] = {}
+
+    def hear(self, line: str) -> None:
+        if "[/v1/fleet/activate-node]" not in line:
+            pass_on(line)
+            return
+        unknown = "No SuperNode found" in line
+        reason = "key is not in this kit" if unknown else "site still counts as connected"
+        if time.monotonic() > self.said.get(reason, -math.inf) + REPEAT_SECONDS:
+            self.said[reason] = time.monotonic()
+            log.warning("Refused a SuperNode whose %s.", reason)
 
 
 def _watch(supervisor: Supervisor, kit: CoordinatorKit) -> NoReturn:

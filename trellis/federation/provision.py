@@ -56,6 +56,12 @@ def revoke_site(name: str, out: Path) -> None:
         raise SettingsError(f"{name} is not in this federation. Its sites: {', '.join(members)}.")
     members[name].unlink()
     _await_coordinator(hub, name, member=False)
+    if is_listening(hub.superlink_port) and hub.superlink.unfinished_runs():
+        log.warning(
+            "If the run in progress includes %s, it will wait for it until its `deadline`. To cut "
+            "that short, use `trellis stop`, and resume with `--set deadline=60`.",
+            name,
+        )
 
 
 def renew(out: Path) -> None:

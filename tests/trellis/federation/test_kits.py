@@ -142,6 +142,27 @@ def test_adding_and_revoking_change_no_other_kit(kits):
             change(name, kits)
 
 
+def test_revoking_during_a_run_says_how_not_to_wait(kits, monkeypatch, logged):
+    monkeypatch.setattr(SuperLink, "nodes", lambda _: [])
+    with socket.create_server(
+        ("127.0.0.1", CoordinatorKit.open(kits / "coordinator").superlink_port)
+    ):
+        for name, runs in (("a", []), ("b", ["a run"])):
+            monkeypatch.setattr(SuperLink, "unfinished_runs", lambda _, runs=runs: runs)
+            revoke_site(name, kits)
+            assert ("deadline" in logged.text) == bool(runs)
+
+
+def test_a_site_that_keeps_knocking_does_not_fill_the_log(monkeypatch, logged):
+    hear, knock = coordinator.SuperLinkLog().hear, "[/v1/fleet/activate-node] No SuperNode found"
+    for _ in range(3):
+        hear(knock)
+    assert logged.text.count("not in this kit") == 1
+    monkeypatch.setattr(coordinator, "REPEAT_SECONDS", -1)
+    hear(knock)
+    assert logged.text.count("not in this kit") == 2
+
+
 def test_a_kit_without_its_authority_key_takes_new_sites_and_says_how_to_renew(kits):
     edit(kits / "coordinator", {"version": 1})
     (kits / "coordinator/ca.key").write_bytes(certificates.new_authority().key)
