@@ -8,14 +8,37 @@ from fedcore.learner import Group
 from fedcore.log import log, log_to_console
 from fedcore.releases import Route
 
+DATA_ROOT = Path(os.environ.get("TRELLIS_DATA") or "/nonexistent").expanduser()
+
+
+def pytest_runtest_setup(item):
+    for path in (path for marker in item.iter_markers("data") for path in marker.args):
+        if not (DATA_ROOT / path).exists():
+            pytest.skip(f"needs {path} in the folder that TRELLIS_DATA names")
+
 
 @pytest.fixture(scope="session")
 def data_root():
-    """The folder of unpacked benchmarks. Tests that need it skip without it."""
-    root = Path(os.environ.get("TRELLIS_DATA", "/nonexistent"))
-    if not (root / "TUDataset").is_dir():
+    """The folder of unpacked benchmarks. A test skips where PyG would download one into it.
+
+    A test that reads other files there names them: `@pytest.mark.data("HDFS")`.
+    """
+    if not DATA_ROOT.is_dir():
         pytest.skip("set TRELLIS_DATA to a folder of benchmarks")
-    return root
+    from torch_geometric.data import Dataset
+
+    download = Dataset._download
+
+    def skip_or_download(dataset):
+        folder = Path(dataset.raw_dir)
+        ours = folder.resolve().is_relative_to(DATA_ROOT.resolve())
+        if ours and not all(Path(path).exists() for path in dataset.raw_paths):
+            pytest.skip(f"needs {folder}")
+        download(dataset)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Dataset, "_download", skip_or_download)
+        yield DATA_ROOT
 
 
 @pytest.fixture

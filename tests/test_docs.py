@@ -62,6 +62,7 @@ def test_the_readmes_commands_run(tmp_path):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
+@pytest.mark.data("molecules/tox21.csv")
 def test_python_examples_run(page, data_root, tmp_path, monkeypatch):
     """They follow the molecules walk-through, here on the first 300 compounds."""
     rows = (data_root / "molecules/tox21.csv").read_text().splitlines(keepends=True)

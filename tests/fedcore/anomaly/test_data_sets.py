@@ -103,6 +103,7 @@ def test_labelled_anomalies_train_and_leave_the_test_as_it_was(data_root):
     assert tests[0] == tests[1]
 
 
+@pytest.mark.data("FlowBench/eht_imaging")
 def test_each_site_of_a_workflow_knows_one_kind_of_fault(data_root):
     whole, faults, _ = trace_benchmarks.load_whole("eht_imaging", data_root)
     fault_of, known, ids = dict(zip(whole.graph_ids, faults, strict=True)), [], []
@@ -121,6 +122,7 @@ def test_each_site_of_a_workflow_knows_one_kind_of_fault(data_root):
     )
 
 
+@pytest.mark.data("HDFS")
 def test_the_steps_of_an_hdfs_block_spell_its_line(data_root):
     site = trace_benchmarks.load_site("hdfs", 1, 4, seed=100, root=data_root)
     lines = dict(

@@ -292,6 +292,7 @@ def test_a_folder_that_is_not_understood_gets_a_site_yaml_that_reads_it(
     assert len(read(files, site=draft).data.edges.time) == edges
 
 
+@pytest.mark.data("AMLSim/transactions.csv")
 def test_amlsim_as_published_needs_only_a_site_yaml(folder, data_root, tmp_path):
     site = (
         "columns: {node: nodeid, label: isFraud, source: sourceNodeId, target: targetNodeId}\n"

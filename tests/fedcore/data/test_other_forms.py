@@ -44,6 +44,7 @@ def test_a_broken_tu_folder(refusal):
         assert cause in text
 
 
+@pytest.mark.data("TUDataset/BZR/raw")
 def test_a_real_tu_folder_is_read_as_pyg_reads_it(data_root):
     path = data_root / "TUDataset" / "BZR"
     data = read_folder(path).data
