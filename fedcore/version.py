@@ -4,7 +4,7 @@ import zlib
 from functools import cache
 from pathlib import Path
 
-RELEASE = "0.1.0"
+RELEASE = "0.2.0"
 SITE_PACKAGES = ("fedcore", "client_app")
 
 

@@ -63,3 +63,17 @@ def test_flower_installs_no_dependency_at_run_time():
 
 def test_the_release_is_that_of_the_manifest():
     assert MANIFEST["project"]["version"] == RELEASE
+
+
+def test_the_changelog_begins_with_this_release_and_names_its_formats():
+    from client_app import accountant, checkpoints
+    from client_app.anomaly import model_file
+    from client_app.nodes import model
+    from server_app.run_folder import CHECKPOINT
+    from trellis.federation.kits import COORDINATOR_KIT, SITE_KIT
+
+    latest = (ROOT / "CHANGELOG.md").read_text().split("\n## ")[1]
+    assert latest.startswith(f"{RELEASE}\n")
+    formats = [module.FORMAT for module in (accountant, checkpoints, model, model_file)]
+    for kind, version, _ in [*formats, CHECKPOINT, COORDINATOR_KIT, SITE_KIT]:
+        assert re.search(rf"^\|[^|]*{kind}[^|]*\| {version}\b", latest, re.MULTILINE), kind
