@@ -16,15 +16,15 @@ def render() -> str:
     anomaly, nodes = (
         flatten(resolve({"task": task}).model_dump()) for task in ("anomaly", "nodes")
     )
-    rows = ["| Key | Default | Other choices | Meaning |", "|---|---|---|---|"]
+    rows = ["| Key | Default, then other choices | Meaning |", "|---|---|---|"]
     for key, field in known_keys():
         default = _show(anomaly[key])
         if key != "task" and nodes[key] != anomaly[key]:
-            default += f"; {_show(nodes[key])} for `nodes`"
+            default += f" ({_show(nodes[key])} for `nodes`)"
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
-        others = ", ".join(_show(choice) for choice in choices if choice != anomaly[key])
+        values = ", ".join([default, *(_show(c) for c in choices if c != anomaly[key])])
         meaning = " ".join(str(field.description).split())
-        rows.append(f"| `{key}` | {default} | {others} | {meaning} |")
+        rows.append(f"| `{key}` | {values} | {meaning} |")
     return f"{PAGE.read_text().partition(HEADING)[0]}{HEADING}\n" + "\n".join(rows) + "\n"
 
 

@@ -1,19 +1,28 @@
 """The manual's commands and examples run, and its tables and links are current."""
 
+import dataclasses
+import inspect
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
+import typer
+import yaml
 
 import trellis
 from docs import job_listings, releases_table, settings_table
+from fedcore.data.site_file import SiteFile
+from fedcore.settings import resolve
+from fedcore.settings.loading import parse_assignments
+from trellis.cli import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page, language):
@@ -33,6 +42,61 @@ def test_links_and_named_source_files_exist(page):
     folders = "fedcore|server_app|client_app|trellis|tests|benchmarks|deploy|docs"
     named = [ROOT / path for path in re.findall(rf"`((?:{folders})/[\w/.-]*)`", text)]
     assert [path for path in links + named if not path.exists()] == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_to_headings_find_them(page):
+    links = re.findall(r"\]\((?!http)([^)#]*)#([^)]+)\)", page.read_text())
+    assert [link for link in links if link[1] not in anchors(page.parent / (link[0] or page))] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_trellis_command_has_options_and_settings_that_exist(page):
+    """Also those that are too slow to run here, or need other machines."""
+    in_tables = re.findall(r"^\| `(trellis [^`]*kits[^`]*)` \|", page.read_text(), re.MULTILINE)
+    script = "\n".join([*blocks(page, "sh"), *in_tables]).replace("\\\n", "")
+    for line in re.findall(r"^trellis ([^|>&\n]*)", script, re.MULTILINE):
+        name, *arguments = shlex.split(line, comments=True)
+        given = typer.main.get_command(app).commands[name].make_context(name, arguments).params
+        if "$" not in line:
+            resolve(
+                {"preset": given.get("preset")} | parse_assignments(given.get("assignments", []))
+            )
+
+
+def test_every_key_of_site_yaml_has_a_valid_example():
+    table = (ROOT / "docs/own-data.md").read_text().partition("## site.yaml")[2].split("\n## ")[0]
+    cells = " ".join(re.findall(r"^\| (`.*?`) \|", table, re.MULTILINE))
+    examples = "\n".join(re.findall("`(.*?)`", cells)).replace("...", "A" * 43)
+    keys = yaml.load(examples, yaml.BaseLoader)
+    assert SiteFile.model_validate(keys).model_fields_set == set(SiteFile.model_fields)
+
+
+def test_the_python_reference_has_every_public_name_with_its_arguments():
+    text = (ROOT / "docs/python.md").read_text()
+    public = {f"trellis.{name}": getattr(trellis, name) for name in trellis.__all__}
+    for kind in filter(dataclasses.is_dataclass, list(public.values())):
+        members = vars(kind) | dict.fromkeys(field.name for field in dataclasses.fields(kind))
+        public |= {f"{kind.__name__}.{k}": v for k, v in members.items() if not k.startswith("_")}
+    for name, thing in public.items():
+        if inspect.isfunction(thing):
+            arguments = [each for each in inspect.signature(thing).parameters if each != "self"]
+            name += f"({', '.join(arguments)})"
+        assert f"`{name}`" in text.replace("*, ", "")
+
+
+def test_the_benchmarks_are_listed_without_importing_them():
+    command = [sys.executable, "-X", "importtime", "-m", "benchmarks"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
+    assert "torch" not in done.stderr
+    listed = set(re.findall(r"^  python -m (\S+)\n +\S", done.stdout, re.MULTILINE))
+    manual = "".join(page.read_text() for page in PAGES)
+    assert listed >= set(re.findall(r"python -m (benchmarks\.[\w.]*\w)", manual)) != set()
 
 
 def run_block(program, block, folder):
