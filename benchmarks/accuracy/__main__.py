@@ -8,12 +8,13 @@ import os
 import sys
 from pathlib import Path
 
-from benchmarks.accuracy import anomaly, new_data, nodes
+from benchmarks.accuracy import anomaly, new_data, nodes, privacy
 from benchmarks.accuracy.cases import Results
 from fedcore.errors import TrellisError
 from fedcore.settings.loading import parse_assignments
 
-TABLES = {table.name: table for module in (anomaly, new_data, nodes) for table in module.TABLES}
+MODULES = anomaly, new_data, nodes, privacy
+TABLES = {table.name: table for module in MODULES for table in module.TABLES}
 
 
 def parse_arguments() -> argparse.Namespace:
