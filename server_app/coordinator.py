@@ -5,7 +5,7 @@ from pathlib import Path
 
 from flwr.serverapp import Grid
 
-from fedcore.errors import DiskFullError, SchemaError, SettingsError, TrellisError
+from fedcore.errors import DataError, DiskFullError, SchemaError, SettingsError, TrellisError
 from fedcore.log import log, log_to_console, log_to_file
 from fedcore.pages.templates import sparing_results
 from fedcore.settings import Settings
@@ -74,7 +74,7 @@ def _record_failure(books: Bookkeeper, error: BaseException) -> None:
         summary = books.summary("failed", type(error).__name__)
     with suppress(DiskFullError):
         books.folder.write_json(books.folder.progress, summary)
-    if books.state.members and not isinstance(error, SchemaError):
+    if books.state.members and not isinstance(error, DataError | SchemaError):  # data must change
         log.info("%s", resume_advice(books.folder.path))
     _write_report(books)
 

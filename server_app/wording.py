@@ -48,5 +48,6 @@ def explain(site: str, failure: Failure, settings: Settings) -> str:
     remedy = REMEDIES.get(failure.kind, "Its own log has the details")
     if failure.kind == "PolicyError":
         words = ", ".join(consents_needed(settings.without_unasked_scores()))
-        remedy = f"These settings need `allow: [{words}]` in its site.yaml"
+        needed = f", which need `allow: [{words}]`" if words else ""
+        remedy = f"Its site.yaml forbids these settings{needed}. Its own log says why"
     return f"{site} failed with {failure.kind}. {remedy}."

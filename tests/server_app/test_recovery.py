@@ -12,13 +12,15 @@ from typer.testing import CliRunner
 import trellis
 from benchmarks.example_folders import write_example
 from client_app.handler import forget_sites
-from fedcore.errors import DamagedFileError, DiskFullError, RunError, SettingsError
+from fedcore.errors import DamagedFileError, DataError, DiskFullError, RunError, SettingsError
+from fedcore.messages import Failure
 from fedcore.settings import resolve
 from server_app import clock
 from server_app.coordinator import coordinate
 from server_app.report.page import write_report
 from server_app.run_folder import RunFolder
 from server_app.standing import Standing
+from server_app.wording import explain
 from tests.server_app.conftest import FaultyGrid
 from tests.server_app.test_faults import FEDAVG, Crash, at, crash, figures
 from trellis.cli import app
@@ -175,6 +177,24 @@ def test_a_site_that_stays_up_reads_its_data_again_once_it_is_put_back(tmp_path)
 def test_a_refused_resume_names_the_way_out(federate, stopped):
     with pytest.raises(SettingsError, match=r"Leave seed out, or start a new run"):
         federate(ALL | RESUME | {"seed": 5})
+
+
+def test_a_run_whose_data_must_change_is_not_said_to_be_resumable(federate, logged):
+    def mismatch(*_):
+        raise DataError("No cross-site edge is confirmed.")
+
+    with pytest.raises(DataError):
+        federate(ALL, at(1, mismatch, round=1))
+    assert "--resume" not in logged.text
+
+
+@pytest.mark.parametrize(
+    ("keys", "needed"),
+    [({"epsilon": 1}, ""), ({"profile": "shared"}, ", which need `allow: [profile]`")],
+)
+def test_a_refusal_names_a_consent_only_if_one_is_needed(keys, needed):
+    advice = explain("b", Failure(kind="PolicyError"), resolve(keys))
+    assert f"forbids these settings{needed}. Its own log" in advice
 
 
 def test_the_exit_status_names_a_site_without_a_model(federate, monkeypatch):
