@@ -123,7 +123,7 @@ class AnomalyModel:
             )  # the others do not depend on it
             inputs = self.classifier_inputs(viewed, self.detector.judge(observed))
             observed.novelty[CLASSIFIER] = inputs.scores(under("classifier.", self.learned), roles)
-        return self.report(viewed, observed, evaluation, warn, page, page.stem if page else "")[1]
+        return self.report(viewed, observed, evaluation, warn, page, "")[1]
 
     def observe(self, viewed: Viewed) -> tuple[Observed, Evaluation | None]:
         """Gather all evidence but the classifier's."""

@@ -18,7 +18,7 @@ from fedcore.data.forms import GraphPart
 from fedcore.layers import adjacency_matrix
 from fedcore.measures import Measure
 from fedcore.pages.charts import Axis, Chart
-from fedcore.pages.style import HEAT
+from fedcore.pages.style import FAR, HEAT
 from fedcore.pages.templates import Tile, legend, render, write_page
 
 MAX_ALERTS, MAX_NEIGHBORS = 24, 20
@@ -28,7 +28,7 @@ _DRIFT = """<div class="notice warn"><b>The data has changed.</b> <bdi>{{ text }
 _CURVE = """<section id="curve">
 <h2>Precision and recall</h2>
 <p>On this site's {{ tested | shown(",") }} {{ kind }} nodes,
-of which {{ positives | shown(",") }} are
+of which {{ positives | shown(",") }} have the class
 <bdi>{{ positive }}</bdi>. Each point is one length of the list of alerts.
 {% if kind != "test" %}
 These nodes also fitted the blend, so the figures are a little high.
@@ -39,7 +39,8 @@ These nodes also fitted the blend, so the figures are a little high.
 _ALERTS = """<section id="alerts">
 <h2>Top alerts</h2>
 {% if cards %}
-<p>The {{ cards | length }} highest of {{ flagged | counted("flagged node") }} whose labels
+<p>The {% if flagged > cards | length %}{{ cards | length }} highest of {% endif %}
+{{ flagged | counted("flagged node") }} whose labels
 the models did not see. <code>predictions.csv</code> ranks every node. A drawing rings the node,
 among up to {{ neighbors }} of its neighbors. The usual range holds 8 in 10
 of this site's nodes.</p>
@@ -47,10 +48,12 @@ of this site's nodes.</p>
 <div class="cards">
 {% for card in cards %}
 <article>
+<header>
+<h3><small>{{ loop.index }}.</small> <bdi>{{ card.node | shorten(200) }}</bdi></h3>
 {% if card.label %}
 <span class="badge {{ card.color }}"><bdi>labelled {{ card.label | shorten(24) }}</bdi></span>
 {% endif %}
-<h3><small>{{ loop.index }}.</small> <bdi>{{ card.node | shorten(200) }}</bdi></h3>
+</header>
 <p>score <b>{{ card.score | shown(".3f") }}</b> · {{ card.neighbors | counted("neighbor") }},
 {{ card.elsewhere | shown(",") }} at other sites</p>
 {{ card.svg }}
@@ -121,7 +124,7 @@ def _curve(alerts: Alerts) -> Markup:
     from sklearn.metrics import precision_recall_curve
 
     truth, metrics = alerts.is_positive[alerts.tested], alerts.metrics
-    chart = Chart(Axis.between(0, 1), Axis.between(0, 1), (640, 300), "recall")
+    chart = Chart(Axis.between(0, 1), Axis.between(0, 1), (540, 250), "recall")
     chart.label(chart.across(0).item(), 6, "precision", gap=0)
     curves = [
         ("in the federation" if alerts.alone is not None else "precision", "accent", alerts.scores)
@@ -135,10 +138,12 @@ def _curve(alerts: Alerts) -> Markup:
             np.searchsorted(-recall, -np.linspace(0, 1, CURVE_POINTS)[1:], "right") - 1
         )
         chart.line(recall[points], precision[points], color, label)
+    keys = [curve[:2] for curve in reversed(curves)]
     found, wrong = (metrics[key].value * metrics[key].weight for key in ("recall", "false_alarms"))
     if found + wrong:
         tip = f"flagged: {found:,.0f} positives and {wrong:,.0f} negatives"
         chart.dot(metrics["recall"].value, found / (found + wrong), "ink", tip)
+        keys.append(("flagged", "ink"))
     return render(
         _CURVE,
         tested=len(truth),
@@ -147,20 +152,20 @@ def _curve(alerts: Alerts) -> Markup:
         positive=alerts.positive,
         alone=alerts.alone is not None,
         chart=chart.svg("Precision by recall"),
-        legend=legend([*(curve[:2] for curve in reversed(curves)), ("flagged", "ink")]),
+        legend=legend(keys),
     )
 
 
 def _top(alerts: Alerts) -> Markup:
     table = alerts.table
     unseen = table[table["flagged"] & ~table["split"].isin(["train", "val"])]
-    words = {HEAT[0]: "low score, or at another site", HEAT[-1]: "highest score"}
+    words = {FAR: "at another site", HEAT[0]: "low score", HEAT[-1]: "highest in the drawing"}
     return render(
         _ALERTS,
         flagged=len(unseen),
         cards=list(_cards(alerts, unseen.head(MAX_ALERTS))),
         neighbors=MAX_NEIGHBORS,
-        legend=legend((words.get(color, ""), color) for color in HEAT),
+        legend=legend((words.get(color, ""), color) for color in (FAR, *HEAT)),
     )
 
 
@@ -174,13 +179,14 @@ def _cards(alerts: Alerts, rows: pd.DataFrame) -> Iterator[dict[str, Any]]:
         shown = np.append(
             node, neighbors[np.argsort(-scores[neighbors], kind="stable")[:MAX_NEIGHBORS]]
         )
-        drawing = draw(adjacency[shown][:, shown], names[shown], scores[shown], np.zeros(1, int))
+        around, far = adjacency[shown][:, shown], shown >= len(data.node_ids)
+        drawing = draw(around, names[shown], scores[shown], np.zeros(1, int), far)
         code = data.labels.codes[node]
         yield {
             "node": row["node"],
             "score": row["score"],
             "label": data.labels.values[code] if code >= 0 else "",
-            "color": "bad" if alerts.is_positive[node] else "quiet",
+            "color": "bad" if alerts.is_positive[node] else "accent",
             "neighbors": len(neighbors),
             "elsewhere": np.count_nonzero(neighbors >= len(data.node_ids)),
             "svg": drawing.svg,

@@ -30,23 +30,29 @@ _SCORES = """<section id="scores">
 The table of scores lists every graph.</p>
 {{ histogram }}
 </section>"""
-_DRIFT = """<section id="drift"><h2>Drift</h2><p><bdi>{{ text }}</bdi></p></section>"""
+_DRIFT = """<div class="notice warn" id="drift"><bdi>{{ text }}</bdi></div>"""
 _FLAGGED = """<section id="flagged">
 <h2>Flagged graphs, by cause</h2>
 {% if not flagged %}
-<p>No graph was flagged.</p>
+<p>No graph was flagged. If the site has too few normal graphs for any to be,
+its <code>site.log</code> says so.</p>
 {% else %}
-<table id="causes">
-<thead><tr><th>Cause</th><th>Graphs</th><th>Highest score</th><th>Labelled anomaly</th>
-<th>Labelled normal</th></tr></thead>
+<div class="scroll"><table id="causes">
+<thead><tr><th>Cause</th>
+{% for title in ("Graphs", "Highest score", "Labelled anomaly", "Labelled normal") %}
+<th class="number">{{ title }}</th>
+{% endfor %}
+</tr></thead>
 <tbody>
 {% for group in groups %}
-<tr><th><bdi>{{ group.cause | shorten(120) }}</bdi></th><td>{{ group.graphs | shown(",") }}</td>
-<td>{{ group.highest | shown(".4g") }}</td><td>{{ group.anomalies | shown(",") }}</td>
-<td>{{ group.normal | shown(",") }}</td></tr>
+<tr><th><bdi>{{ group.cause | shorten(120) }}</bdi></th>
+<td class="number">{{ group.graphs | shown(",") }}</td>
+<td class="number">{{ group.highest | shown(".4g") }}</td>
+<td class="number">{{ group.anomalies | shown(",") }}</td>
+<td class="number">{{ group.normal | shown(",") }}</td></tr>
 {% endfor %}
 </tbody>
-</table>
+</table></div>
 <p>Ringed nodes add most to their graph's score. The p-value is the share of normal graphs expected
 to score as high.
 {% if flagged > limit %}
@@ -63,8 +69,10 @@ A drawing holds up to {{ max_nodes }} nodes and {{ max_edges }} edges, nearest t
 <div class="cards">
 {% for card in group.cards %}
 <article>
-{% if card.badge %}<span class="badge {{ card.badge[1] }}">{{ card.badge[0] }}</span>{% endif %}
+<header>
 <h3><small>{{ card.row.rank }}.</small> Graph <bdi>{{ card.row.graph | shorten(200) }}</bdi></h3>
+{% if card.badge %}<span class="badge {{ card.badge[1] }}">{{ card.badge[0] }}</span>{% endif %}
+</header>
 <p>score <b>{{ card.row.score | shown(".4g") }}</b> ·
 p-value {{ card.row.p_value | shown(".2g") }} · {{ card.nodes | counted("node") }}</p>
 {{ card.drawing.svg }}
@@ -103,7 +111,7 @@ class Scored(NamedTuple):
 
 
 def write_anomaly_page(path: Path, name: str, scored: Scored) -> Path:
-    """Write the page of the site or folder `name`."""
+    """Write the page of the site `name`, which is blank where a saved model scores."""
     words = scored.table["reason"].map(lambda reason: REASONS[reason].words)
     table = scored.table.assign(
         position=np.arange(len(words)),
@@ -127,7 +135,7 @@ def write_anomaly_page(path: Path, name: str, scored: Scored) -> Path:
     top = heading("Anomalous graphs", name, _figures(table, threshold))
     drift = [render(_DRIFT, text=scored.drift)] if scored.drift else []
     parts = [top, *drift, _distribution(table, threshold), drawings]
-    return write_page(path.parent, name, parts, path.name)
+    return write_page(path.parent, name or path.stem, parts, path.name)
 
 
 def _groups(scored: Scored, flagged: pd.DataFrame) -> Iterator[dict[str, Any]]:
@@ -150,7 +158,8 @@ def _groups(scored: Scored, flagged: pd.DataFrame) -> Iterator[dict[str, Any]]:
 def _figures(table: pd.DataFrame, threshold: float | None) -> Iterator[Tile]:
     flagged = table["flagged"]
     yield Tile("Flagged", f"{flagged.sum():,}", f"{flagged.mean():.1%} of all graphs")
-    yield Tile("Graphs scored", f"{len(table):,}", f"{table['trains'].sum():,} for training")
+    trained = f"{table['trains'].sum():,} for training" if table["trains"].any() else "all new"
+    yield Tile("Graphs scored", f"{len(table):,}", trained)
     if threshold is not None:
         yield Tile("Threshold", f"{threshold:.4g}", "the lowest flagged score")
     for label, title, which in (

@@ -10,7 +10,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from client_app.pages.layout import neighborhood, place
 from fedcore.arrays import BoolArray, FloatArray, IntArray, TextArray
-from fedcore.pages.style import HEAT
+from fedcore.pages.style import FAR, HEAT
 from fedcore.pages.templates import render, shorten
 
 MAX_NODES, MAX_EDGES = 90, 400
@@ -39,8 +39,17 @@ class Drawing(NamedTuple):
     edges: int
 
 
-def draw(adjacency: csr_array, ids: TextArray, scores: FloatArray, named: IntArray) -> Drawing:
-    """Draw one graph, or if it is large the surroundings of the `named` nodes."""
+def draw(
+    adjacency: csr_array,
+    ids: TextArray,
+    scores: FloatArray,
+    named: IntArray,
+    far: BoolArray | None = None,
+) -> Drawing:
+    """Draw one graph, or if it is large the surroundings of the `named` nodes.
+
+    For an alert's neighborhood, `far` marks other sites' nodes, and no list needs letters.
+    """
     shown = neighborhood(adjacency, named if len(named) else np.zeros(1, int), MAX_NODES)
     if len(shown) < len(ids):
         adjacency = adjacency[shown][:, shown]
@@ -54,13 +63,13 @@ def draw(adjacency: csr_array, ids: TextArray, scores: FloatArray, named: IntArr
     if radius >= INSIDE_RADIUS and longest <= INSIDE_LENGTH:
         texts, tips, font = names, [""] * len(names), radius * min(1, 2.9 / longest)
     else:
-        letters = dict(zip(named, ascii_lowercase, strict=False))
+        letters = dict(zip(named, ascii_lowercase, strict=False)) if far is None else {}
         texts, tips, font = [letters.get(node, "") for node in shown], names, 11
 
     edges = _edges(linked, is_named, apart)
     between = is_named[edges].all(axis=1)
     heat = _heat(scores)[shown]
-    colors = [HEAT[level] for level in heat]
+    colors = np.where(False if far is None else far[shown], FAR, np.take(HEAT, heat)).tolist()
     nodes = list(zip(*points.T.tolist(), colors, is_named.tolist(), texts, tips, strict=True))
     svg = render(
         _DRAWING,

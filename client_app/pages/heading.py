@@ -9,7 +9,7 @@ from fedcore.pages.templates import Tile, render, tiles
 _HEADING = """<header>
 <p class="eyebrow"><span class="badge accent">Stays at this site</span>
 This page shows the site's own data. Trellis sends it to no one.</p>
-<h1>{{ subject }} at <bdi>{{ site }}</bdi></h1>
+<h1>{{ subject }}{% if site %} at <bdi>{{ site }}</bdi>{% endif %}</h1>
 {{ tiles }}
 </header>"""
 

@@ -17,8 +17,10 @@ from fedcore.pages.templates import legend, render
 LEFT, RIGHT, TOP, BOTTOM = 42, 12, 16, 34  # margins around the plot, in pixels
 PIXELS_PER_BIN = 14
 
-_CHART = """<svg class="chart" viewBox="0 0 {{ width }} {{ height }}" role="img"
- aria-label="{{ description }}" style="max-width:{{ width * 1.25 }}px">
+# On a narrow screen, a wide chart scrolls before its text gets too small to read.
+_CHART = """<div class="scroll"><svg class="chart" viewBox="0 0 {{ width }} {{ height }}" role="img"
+ aria-label="{{ description }}"
+ style="min-width:{{ width * 3 // 5 }}px;max-width:{{ width * 1.25 }}px">
 {% for label, y in rows %}
 <path class="grid" d="M{{ left }} {{ y }}H{{ right }}"/>
 <text x="{{ left - 6 }}" y="{{ y + 4 }}" text-anchor="end">{{ label }}</text>
@@ -28,7 +30,7 @@ _CHART = """<svg class="chart" viewBox="0 0 {{ width }} {{ height }}" role="img"
 {% endfor %}
 <text x="{{ (left + right) / 2 }}" y="{{ height - 3 }}" text-anchor="middle">{{ caption }}</text>
 {% for mark in marks %}{{ mark }}{% endfor %}
-</svg>"""
+</svg></div>"""
 
 
 class Axis(NamedTuple):

@@ -10,6 +10,7 @@ SERIES, CLUSTERS, HEAT = (
     [f"{kind}{index}" for index, _ in enumerate(colors.split())]
     for kind, colors in _PALETTES.items()
 )
+FAR = "far"  # a node of another site, whose score is not known here
 
 STYLE = """
 :root {
@@ -49,7 +50,7 @@ section > :last-child { margin-bottom: 0; }
 
 .ink { --color: var(--ink); } .quiet { --color: var(--quiet); } .accent { --color: var(--accent); }
 .good { --color: var(--good); } .warn { --color: var(--warn); } .bad { --color: var(--bad); }
-.faint { --color: var(--rule); }
+.faint { --color: var(--rule); } .far { --color: #b9d3f5; }
 
 .eyebrow { margin: 0; font-size: 13px; }
 .badge {
@@ -69,16 +70,23 @@ section > :last-child { margin-bottom: 0; }
 .columns > * { flex: 1 1 300px; min-width: 0; }
 .columns > .wider { flex-basis: 500px; }
 
-.scroll { overflow-x: auto; }
+/* A shadow shows on the right while there is more to scroll to. */
+.scroll {
+  overflow-x: auto;
+  background: linear-gradient(var(--card) 0 0) right / 16px no-repeat local,
+    linear-gradient(to left, var(--rule), transparent) right / 14px no-repeat;
+}
 .scroll + p, .legend + .cards { margin-top: 12px; }
 table { width: 100%; border-collapse: collapse; font-size: 13.5px; }
 th, td { padding: 5px 18px 5px 0; text-align: left; vertical-align: baseline; }
 tr > :last-child { padding-right: 0; }
 thead th { color: var(--soft); font-size: 12.5px; font-weight: 500; }
 tbody tr, tfoot tr { border-top: 1px solid var(--rule); }
-#disclosure th:first-child { width: 23%; }
+#disclosure th:first-child { width: 15%; }
+#disclosure tr > :nth-child(2) { width: 27%; }
 tbody th, tfoot { font-weight: 600; }
 bdi { overflow-wrap: anywhere; }
+.scroll :is(th, td) > bdi { display: block; min-width: 7.5em; }
 .number { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums; }
 .soft { color: var(--soft); }
 .marked { background: color-mix(in srgb, var(--color) 11%, transparent); }
@@ -95,15 +103,16 @@ bdi { overflow-wrap: anywhere; }
 .meter i { display: block; height: 100%; background: var(--accent); }
 
 .legend { display: flex; flex-wrap: wrap; gap: 0 16px; margin: 6px 0 0; padding: 0; }
-.legend li { list-style: none; color: var(--soft); font-size: 12.5px; }
+.legend li { display: flex; color: var(--soft); font-size: 12.5px; }
 .legend li::before {
-  content: ""; display: inline-block; width: 10px; height: 10px; margin-right: 5px;
+  content: ""; flex: none; width: 10px; height: 10px; margin: 4px 5px 0 0;
   border-radius: 3px; background: var(--color);
 }
 svg { display: block; width: 100%; }
 svg text { fill: var(--soft); font-size: 11px; unicode-bidi: plaintext; }
 .chart .label { fill: var(--ink); stroke: var(--card); stroke-width: 3px; paint-order: stroke; }
 .chart { margin: auto; overflow: visible; }
+.scroll > .chart { margin-block: 4px; }
 .chart .grid { stroke: var(--rule); }
 .chart .rule { stroke: var(--ink); stroke-dasharray: 4 3; }
 .chart rect, .chart circle { fill: var(--color); }
@@ -135,8 +144,8 @@ svg text { fill: var(--soft); font-size: 11px; unicode-bidi: plaintext; }
   content-visibility: auto; contain-intrinsic-size: auto 420px; break-inside: avoid;
 }
 .cards h3 { margin: 0; }
-.cards .badge { float: right; margin-left: 8px; }
-.cards p { margin: 0; clear: both; }
+.cards header { display: flex; flex-wrap: wrap; justify-content: space-between; gap: 2px 8px; }
+.cards p { margin: 0; }
 .cards ol { margin: 4px 0 0; padding-left: 20px; color: var(--soft); }
 .graph { margin: 6px 0; border-radius: 6px; background: #fff; }
 .graph path { stroke: #a3aebe; fill: none; }
@@ -146,6 +155,22 @@ svg text { fill: var(--soft); font-size: 11px; unicode-bidi: plaintext; }
 .graph text {
   fill: #1b2330; font-size: inherit; text-anchor: middle; dominant-baseline: central;
   pointer-events: none;
+}
+
+@media screen and (max-width: 600px) {
+  main { padding: 16px 10px; }
+  section { padding: 14px 12px; }
+  h1, .tiles dd { font-size: 21px; }
+  th, td { padding-right: 10px; }
+  thead .number { white-space: normal; }
+  .meter, #disclosure thead { display: none; }
+  .chart text { font-size: 13px; }
+  .cards { grid-template-columns: minmax(0, 1fr); }
+  /* Tables of sentences become lists. */
+  :is(#disclosure, .settings) tr { display: block; padding: 6px 0; }
+  :is(#disclosure, .settings) tr > * { display: block; width: auto !important; padding: 0; }
+  #disclosure td:nth-child(2)::before { content: "Read by "; }
+  #disclosure td:nth-child(2) { color: var(--soft); }
 }
 """ + "".join(
     f".{kind}{index} {{ --color: {color}; }}\n"

@@ -3,6 +3,7 @@
 Templates are strings in modules, because Flower's app bundle carries no HTML files.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, StrictUndefined, Template
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from fedcore.data.problems import counted
 from fedcore.pages.style import STYLE
@@ -90,6 +91,11 @@ def meter(share: float) -> Markup:
     return Markup('<span class="meter"><i style="width:{:.1%}"></i></span>').format(share)
 
 
+def with_code(text: str) -> Markup:
+    """Set as code what `text` has in backticks."""
+    return Markup(re.sub("`(.+?)`", r"<code>\1</code>", str(escape(text))))
+
+
 def shorten(value: object, length: int) -> str:
     """Cut a long text in the middle, since ids often differ only at one end."""
     text, half = str(value), (length - 1) // 2
@@ -101,5 +107,7 @@ def _compiled(template: str) -> Template:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters.update(shown=format, counted=counted, meter=meter, shorten=shorten)
+    environment.filters.update(
+        shown=format, counted=counted, meter=meter, shorten=shorten, with_code=with_code
+    )
     return environment.from_string(template)

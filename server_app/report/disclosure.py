@@ -25,7 +25,8 @@ coordinator colludes with no site. In a simulation one machine holds everything.
 <thead><tr><th>Release</th><th>Who reads it</th><th>What it shows</th></tr></thead>
 {% for release in releases %}
 <tr{% if release.consent or (release.route in exposed) %} class="marked warn"{% endif %}>
-<th>{{ release.name }}</th><td>{{ release.reader(settings) }}</td><td>{{ release.shows }}</td></tr>
+<th>{{ release.name }}</th><td>{{ release.reader(settings) }}</td>
+<td>{{ release.shows | with_code }}</td></tr>
 {% endfor %}
 </table></div>
 {% if pairs %}

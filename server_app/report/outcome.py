@@ -74,7 +74,7 @@ def _facts(record: Record) -> Iterator[str]:
         yield "CKKS-encrypted sums"
     if beyond := consents_needed(settings):
         yield f"discloses more than the defaults: {', '.join(beyond.values())}"
-    yield from (f"{count:,} {what}" for what, count in summary["counts"].items() if count)
+    yield from (f"{what}: {count:,}" for what, count in summary["counts"].items() if count)
 
 
 def _figures(record: Record) -> Iterator[Tile]:

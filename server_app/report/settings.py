@@ -16,7 +16,7 @@ _SETTINGS = """{% macro listed(rows) %}
 <table class="settings">
 {% for row in rows %}
 <tr><th><code>{{ row.key }}</code></th><td><code><bdi>{{ row.value }}</bdi></code></td>
-<td class="soft">{{ row.meaning }}</td></tr>
+<td class="soft">{{ row.meaning | with_code }}</td></tr>
 {% endfor %}
 </table>
 {% endmacro %}
@@ -46,6 +46,6 @@ def settings(record: Record) -> Markup:
     for key, value in flatten(record.summary["settings"]).items():
         if not key.startswith(UNUSED_SECTIONS[task]):
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            row = Row(key, text, meanings.get(key, "").replace("`", ""))
+            row = Row(key, text, meanings.get(key, ""))
             (usual if value == defaults.get(key) else changed).append(row)
     return render(_SETTINGS, changed=changed, usual=usual, versions=record.summary["versions"])

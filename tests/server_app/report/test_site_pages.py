@@ -10,6 +10,7 @@ from scipy.spatial.distance import pdist
 
 from client_app.anomaly.explanations import REASONS
 from client_app.pages import anomaly, drawing
+from client_app.pages.alerts import Alerts, write_alerts_page
 from client_app.pages.anomaly import Scored, write_anomaly_page
 from client_app.pages.layout import place
 from client_app.pages.nodes import write_nodes_page
@@ -18,6 +19,7 @@ from fedcore.anomaly.views import VIEWS
 from fedcore.data.forms import Categories, Features, GraphPart, Label, Split
 from fedcore.data.numbering import numbered_graphs
 from fedcore.pages.charts import Axis
+from fedcore.pages.templates import with_code
 
 
 def graph(nodes, source=(), target=()):
@@ -138,6 +140,27 @@ def test_histogram_has_every_graph_on_its_side_of_the_threshold(page_of):
     assert sum(count for _, count in bars) == len(scores)
     assert sum(count for left, count in bars if left >= rule) == np.sum(scores > 2)
     assert len(bars) > 10  # the outlier has not squeezed them
+
+
+@pytest.mark.parametrize("flagged", [True, False])
+def test_alerts_page_draws_unseen_alerts_and_marks_other_sites(tmp_path, read, hostile, flagged):
+    ids, far = np.array([hostile, "seen", "calm"], object), np.array(["abroad"], object)
+    labels = Categories(np.array([-1, 0, 1]), np.array([hostile, "ok"], object))
+    edges, scores = np.array([[0, 0, 2, 3], [2, 3, 0, 0]]), np.array([0.9, 0.8, 0.1])
+    data = GraphPart(ids, ids, far, edges, Features(3), np.zeros(3, int), labels)
+    table = pd.DataFrame({"node": ids, "split": [None, "train", "test"], "score": scores})
+    table = table.assign(flagged=(scores > 0.5) & flagged, reason_1=hostile)
+    alerts = Alerts(data, table, hostile, scores, scores < 0.5, "test", labels.codes == 0, {})
+    page = read(write_alerts_page(tmp_path, "a", alerts))
+
+    assert not page.find("img")
+    assert ("No node was flagged" in page.text) != flagged
+    assert [card.find("li")[0].text for card in page.find("article")] == [hostile] * flagged
+    assert [circle.text for circle in page.find("circle", "far")] == ["abroad"] * flagged
+
+
+def test_backticks_become_code_and_the_rest_stays_text():
+    assert with_code("`<a>` or <b>") == "<code>&lt;a&gt;</code> or &lt;b&gt;"
 
 
 def test_nodes_page_of_a_site_without_labels(tmp_path, read):
