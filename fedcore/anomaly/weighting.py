@@ -51,8 +51,8 @@ def evidence_weights(form: Form, rule: Rule) -> dict[str, float]:
         return {name: weight for name, weight in TUNED.items() if name not in lacking} | bare
     # A trace's undirected graph only blurs its steps.
     names = [] if form.trace else ["size", "walks"]
-    if not form.trace:  # without categories, degrees take the place of both views of patterns
-        names += ["patterns", "pattern_counts"] if form.categories else [DEGREES, DEGREES]
+    if not form.trace:  # without categories, degrees take the place of the views of colors
+        names += ["shapes", "patterns", "pattern_counts"] if form.categories else [DEGREES] * 2
     names += ["events"] * form.trace + ["steps", "counts"] * form.edges
     names += [NUMBERS] * form.numbers + [EDGE_NUMBERS] * form.edge_numbers
     names += ["rare_labels"] * form.categories + [RECONSTRUCTION, CONTEXT]
