@@ -55,7 +55,8 @@ class LocalGraphs:
         readings = {name: it for name, it in described.readings.items() if name in names}
         self.norms = {name: Norms.of(it, data.trains) for name, it in readings.items()}
         self.viewed = Viewed.of(described, self.roles, fixed, self.norms)
-        self.profile = Profile.of({name: self.viewed.views[name] for name in names}, data.trains)
+        views = {name: self.viewed.views[name] for name in names}
+        self.profile = Profile.of(views, data.trains, site.device)
 
     @cached_property
     def trainer(self) -> Trainer:

@@ -265,7 +265,7 @@ class AnomalyModel:
             facts["time_unit"],
             arrays,
             {name: Norms(**under(f"norms.{name}.", arrays)) for name in facts["norms"]},
-            Profile(under("profile.", arrays)),
+            Profile(under("profile.", arrays), device),
             device,
         )
         model.detector = join(arrays, facts)

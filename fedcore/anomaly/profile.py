@@ -2,16 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
+import torch
+from torch import Tensor
 
 from fedcore.anomaly.views import VIEWS, View, Views
 from fedcore.anomaly.weighting import DEGREES
 from fedcore.arrays import BoolArray, FloatArray, IntArray
 
 GRAPHS_AT_ONCE = 4096
+CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -23,22 +26,24 @@ class Profile:
     """
 
     grams: dict[str, FloatArray]
+    device: torch.device = CPU  # where the matrix products run
 
     @classmethod
-    def of(cls, views: Views, members: BoolArray) -> Self:
+    def of(cls, views: Views, members: BoolArray, device: torch.device = CPU) -> Self:
         """Return the profile of the graphs that are `members`."""
         grams = {name: _empty(VIEWS[name]) for name in views}
         for name, rows in views.items():
-            for part in _parts(rows[members]):
-                grams[name] += np.square(part).sum(axis=0) if VIEWS[name].binned else part.T @ part
-        return cls(grams)
+            for part in _parts(rows[members], device):
+                gram = part.square().sum(dim=0) if VIEWS[name].binned else part.T @ part
+                grams[name] += gram.numpy(force=True)
+        return cls(grams, device)
 
     def novelty(self, views: Views, copies: IntArray) -> dict[str, FloatArray]:
         """Return [graphs] for each view. Each graph's `copies` in the profile are left out."""
         novelty = {}
         for name, gram in self.grams.items():
             by_bins = _surprise if name == DEGREES else _rarity
-            measure = by_bins if VIEWS[name].binned else _uncertainty
+            measure = by_bins if VIEWS[name].binned else partial(_uncertainty, device=self.device)
             novelty[name] = measure(gram, VIEWS[name].ridge, views[name], copies)
         return novelty
 
@@ -54,16 +59,25 @@ class Profile:
         """Add other sites' profiles, given the rounded sum of their `flat`s."""
         lengths = [len(_fold(_empty(VIEWS[name]))) for name in names]
         others = dict(zip(names, np.split(flat, np.cumsum(lengths)[:-1]), strict=True))
+        grams = self.grams.items()
         return type(self)(
-            {name: own + _unfold(others[name], VIEWS[name]) for name, own in self.grams.items()}
+            {name: own + _unfold(others[name], VIEWS[name]) for name, own in grams}, self.device
         )
 
 
-def _uncertainty(gram: FloatArray, ridge: float, rows: FloatArray, copies: IntArray) -> FloatArray:
+def leverages(gram: Tensor, ridge: float, parts: Iterable[Tensor]) -> Tensor:
+    """Return v (G + ridge)^-1 v for each row v of the `parts`."""
+    factor = torch.linalg.cholesky(gram + ridge * gram.new_ones(len(gram)).diag())
+    solved = (torch.linalg.solve_triangular(factor, part.T, upper=False) for part in parts)
+    return torch.cat([columns.square().sum(dim=0) for columns in solved])
+
+
+def _uncertainty(
+    gram: FloatArray, ridge: float, rows: FloatArray, copies: IntArray, device: torch.device
+) -> FloatArray:
     """sqrt(v (G + ridge)^-1 v): the root of ridge leverage, and a Gaussian process's deviation."""
-    factor = cholesky(gram + ridge * np.eye(len(gram)), lower=True)
-    solved = (solve_triangular(factor, part.T, lower=True) for part in _parts(rows))
-    leverage = np.concatenate([np.square(columns).sum(axis=0) for columns in solved])
+    on_device = leverages(torch.tensor(gram, device=device), ridge, _parts(rows, device))
+    leverage = on_device.numpy(force=True)
     # Sherman-Morrison takes a graph's outer products back out of G. Should copies differ by
     # rounding, the result is still no more than with an empty G.
     most = np.square(rows).sum(axis=1) / ridge
@@ -79,7 +93,7 @@ def _surprise(totals: FloatArray, prior: float, rows: FloatArray, copies: IntArr
 
 def _rarity(counts: FloatArray, prior: float, rows: FloatArray, copies: IntArray) -> FloatArray:
     """One over the root of how many other graphs have the rarest of a graph's bins."""
-    fewest = np.concatenate([np.where(part, counts, np.inf).min(axis=1) for part in _parts(rows)])
+    fewest = np.broadcast_to(counts, rows.shape).min(axis=1, where=rows != 0, initial=np.inf)
     return (fewest - copies + prior) ** -0.5
 
 
@@ -101,7 +115,7 @@ def _unfold(folded: FloatArray, view: View) -> FloatArray:
     return vectors * np.maximum(values, 0) @ vectors.T
 
 
-def _parts(rows: FloatArray) -> Iterator[FloatArray]:
+def _parts(rows: FloatArray, device: torch.device) -> Iterator[Tensor]:
     """Yield the rows in double precision, since a member's leverage can be very near 1."""
     for start in range(0, len(rows), GRAPHS_AT_ONCE):
-        yield rows[start : start + GRAPHS_AT_ONCE].astype(np.float64)
+        yield torch.tensor(rows[start : start + GRAPHS_AT_ONCE], device=device).double()

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+import torch
 from scipy.stats import entropy
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import DotProduct
 
-from fedcore.anomaly.profile import Profile
+from fedcore.anomaly.profile import Profile, leverages
 from fedcore.anomaly.views import VIEWS
 
 
@@ -55,3 +56,9 @@ def test_only_what_a_graph_has_can_be_rare():
     novelty = Profile.of(views, members).novelty(views, members)["rare_labels"]
     others_with_the_rarest = np.array([10, *[9] * 8, 1, 1, 0])
     assert novelty**-2 == pytest.approx(others_with_the_rarest + VIEWS["rare_labels"].ridge)
+
+
+def test_leverages_stay_on_their_device():
+    gram, rows = (torch.empty(count, 8, dtype=torch.float64, device="meta") for count in (8, 5))
+    found = leverages(gram, 0.1, [rows, rows])
+    assert (found.device.type, found.shape) == ("meta", (10,))
