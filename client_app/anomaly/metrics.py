@@ -7,6 +7,8 @@ from fedcore.arrays import BoolArray, FloatArray, IntArray
 from fedcore.data.forms import GraphSet, Label, Split
 from fedcore.measures import Measure
 
+RANKING = ("auc", "f1")
+
 
 def labels_of_tests(data: GraphSet) -> IntArray:
     """Return the labels of the test graphs, and UNKNOWN for the others."""
@@ -45,10 +47,8 @@ def ranking_metrics(labels: IntArray, scores: FloatArray, flagged: BoolArray) ->
     # Written out, since scikit-learn's input checks would take a good part of a small round.
     wins = rankdata(scores)[anomalous].sum() - anomalies * (anomalies + 1) / 2
     f1 = 2 * (flagged & anomalous).sum() / (flagged.sum() + anomalies)
-    figures = {"auc": wins / (anomalies * normal), "f1": f1}
-    return {
-        name: Measure(float(value), 1, min(anomalies, normal)) for name, value in figures.items()
-    }
+    figures = zip(RANKING, (wins / (anomalies * normal), f1), strict=True)
+    return {name: Measure(float(value), 1, min(anomalies, normal)) for name, value in figures}
 
 
 def final_metrics(labels: IntArray, scores: FloatArray, flagged: BoolArray) -> dict[str, Measure]:

@@ -184,6 +184,15 @@ def test_too_few_graphs_are_told_the_smallest_rate(run, trees, graphs):
     assert not done.tables["a"].flagged.any()
 
 
+def test_a_costly_sample_is_measured_in_rounds_that_double(run, trees, monkeypatch):
+    data = {"a": trees(60, 0, y=0) + trees(20, 1, y=1)}
+    keys = {"rounds": 5, "detector.evidence": "raw", "network.learning-rate": 0.05}
+    each = [row["auc"] for row in run(data, **keys).result.history]
+    monkeypatch.setattr("client_app.anomaly.monitor.NODES_EACH_ROUND", 0)
+    some = [row["auc"] for row in run(data, **keys).result.history]
+    assert each != some == [each[measured - 1] for measured in (1, 2, 2, 4, 4)]
+
+
 def test_the_last_round_s_figures_are_those_of_a_run_one_round_shorter(run, data_root):
     keys = {"dataset": "MUTAG", "detector.evidence": "raw", "detector.watched-graphs": None}
     longer, shorter = run(rounds=4, **keys), run(rounds=3, **keys)
