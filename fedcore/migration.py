@@ -17,6 +17,7 @@ SETTINGS_OF_VERSION_1: dict[str, Any] = {
     "classifier.trees": False,
     "classifier.fold-all": False,
     "network.noise": 0,
+    "network.tolerance": None,
 }
 
 

@@ -51,7 +51,9 @@ SMALL = replace(
     gate="balanced",
     exact_nodes=256,
 )
-SCHEDULE = Schedule(learning_rate=1e-3, epochs=1, max_steps=None, batch_graphs=64, batch_nodes=None)
+SCHEDULE = Schedule(
+    learning_rate=1e-3, epochs=1, max_steps=None, tolerance=None, batch_graphs=64, batch_nodes=None
+)
 
 
 class Case(NamedTuple):

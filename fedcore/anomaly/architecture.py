@@ -39,5 +39,6 @@ class Schedule:
     learning_rate: float
     epochs: int
     max_steps: int | None
+    tolerance: float | None
     batch_graphs: int
     batch_nodes: int | None

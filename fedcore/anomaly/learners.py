@@ -26,6 +26,9 @@ class FedCigar(Learner):
     Beside few other graphs, a site's update shows which it trained on. So a site adds noise to its
     update, sized by `noise` over its number of graphs and for half the sites to be away. It then
     takes the average update in the place of its own only as far as that stands out from the noise.
+
+    Once a round gains less than the schedule's `tolerance`, later rounds take one step. A masked
+    decoder learns slowly and for long, and so gets all its steps.
     """
 
     name = "network"
@@ -40,15 +43,23 @@ class FedCigar(Learner):
         seed: int = 0,
     ) -> None:
         first = trainer.weights()
-        super().__init__(rounds, average=first, start=first, trust=np.zeros(1))
+        super().__init__(rounds, average=first, start=first, trust=np.zeros(1), losses=np.zeros(0))
         self.trainer = trainer
         self.taught = taught
         self.proximal_mu = proximal_mu
         self.noise = noise
         self.seed = seed
 
+    @property
+    def has_settled(self) -> bool:
+        losses, tolerance = self.state["losses"], self.trainer.schedule.tolerance
+        if tolerance is None or self.trainer.graphs.masks:
+            return False
+        return bool((losses[1:] > (1 - tolerance) * losses[:-1]).any())
+
     def step(self, group: Group) -> Update:
-        loss = self.trainer.train(self.taught, self.proximal_mu)
+        loss = self.trainer.train(self.taught, self.proximal_mu, 1 if self.has_settled else None)
+        self.state["losses"] = np.append(self.state["losses"], loss)
         weights = self.trainer.weights()
         if self.noise:
             # In learning rates, of which a round's update is about two.
@@ -59,7 +70,8 @@ class FedCigar(Learner):
             draws = np.random.default_rng([self.seed, self.steps, 1]).standard_normal(len(weights))
             weights += self.state["average"] - self.state["start"] + deviation * draws
             weights = weights.clip(-LARGEST_WEIGHT, LARGEST_WEIGHT)
-        return Update({AUTOENCODER: weights}, {"loss": Measure(loss, examples=len(self.taught))})
+        measure = Measure(loss, examples=self.trainer.graphs_in_round)
+        return Update({AUTOENCODER: weights}, {"loss": measure})
 
     def absorb(self, totals: Terms) -> None:
         if AUTOENCODER not in totals:

@@ -66,6 +66,8 @@ class Network(nn.Module):
         w = x.new_ones(len(x)) if self.gate is None else self.gate(x, data)
 
         feature_error = feature_errors(x, self.adapter.output(feature_rows))
+        if not self.architecture.alpha:  # it has no part in the loss, so spare its backward pass
+            feature_error = feature_error.detach()
         moments, edge_error = pair_moments(structure_rows, w, data)
         statistics = error_statistics(feature_error * w, moments, data)
         loss = graph_losses(statistics, self.architecture.alpha, self.architecture.beta)

@@ -51,7 +51,9 @@ class Stepper:
         losses = self.network(data).loss
         if self.network.masked is not None:
             losses = losses + self.network.masked.loss(data)
-        gradients = list(torch.autograd.grad(losses.mean(), self.parameters))
+        gradients = list(
+            torch.autograd.grad(losses.mean(), self.parameters, materialize_grads=True)
+        )
         if mu:
             for index, (weight, start) in enumerate(zip(self.shared, self.start, strict=True)):
                 gradients[index] = gradients[index] + mu * (weight.detach() - start)

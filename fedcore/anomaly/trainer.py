@@ -60,17 +60,19 @@ class Trainer:
         self.device = device
         self.shared = network.shared(structure_only=structure_only)
         self.stepper = Stepper(self.network, self.shared, schedule.learning_rate)
+        self.graphs_in_round = 0  # how many the last loss is over
         self._batches: dict[bytes, Batch] = {}
         self._anchored: dict[bytes, FloatArray] = {}
 
-    def train(self, indices: IntArray, proximal_mu: float = 0) -> float:
-        """Train one round on these graphs, and return their mean loss.
+    def train(self, indices: IntArray, proximal_mu: float = 0, steps: int | None = None) -> float:
+        """Train one round, or only so many `steps`, on these graphs. Return their mean loss.
 
         FedProx adds `proximal_mu` / 2 times the squared distance from the round's first weights.
         """
         runs = self.training_runs(indices)
         epochs = (torch.randperm(len(runs)).tolist() for _ in range(self.schedule.epochs))
-        order = islice(chain.from_iterable(epochs), self.schedule.max_steps)
+        order = list(islice(chain.from_iterable(epochs), steps or self.schedule.max_steps))
+        self.graphs_in_round = sum(len(runs[run]) for run in set(order))
         self.stepper.begin_round()
         losses = [
             self.stepper.step(runs[run].tobytes(), self._batch(runs[run]), proximal_mu)

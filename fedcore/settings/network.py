@@ -56,6 +56,9 @@ class NetworkSettings(Section):
     """Passes over a site's training graphs in a round, unless `max-steps` ends it first."""
     max_steps: int | None = Field(4, ge=1)
     """The most batches that a site trains on in a round; `null` for no limit."""
+    tolerance: float | None = Field(0.04, ge=0, le=1)
+    """After a round that lowers the loss by less than this share, a site that has no numbers to
+    mask takes one step a round; `null` for never."""
     batch_graphs: int = Field(32, ge=1)
     """The most graphs in a batch."""
     batch_nodes: int | None = Field(2048, ge=1)

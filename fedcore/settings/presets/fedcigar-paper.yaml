@@ -17,6 +17,7 @@ network:
   masking: false
   noise: 0
   max-steps: null
+  tolerance: null
   batch-graphs: 64
   batch-nodes: null
   hidden: 128

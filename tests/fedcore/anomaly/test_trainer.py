@@ -6,7 +6,12 @@ import torch
 from fedcore import storage
 from fedcore.anomaly import steps
 from fedcore.anomaly.embedding import FEWEST_FOR_RANGE
+from fedcore.anomaly.learners import FedCigar
+from fedcore.anomaly.tiling import BUDGETS
+from fedcore.anomaly.trainer import Trainer
 from fedcore.errors import DataError, RunError, SettingsError
+from fedcore.learner import Group
+from fedcore.measures import over_enough
 from fedcore.weights import flat_weights
 
 ALL = np.arange(11)
@@ -155,3 +160,30 @@ def test_anchored_embeddings_ignore_training_and_private_columns(make_trainer, a
     narrow, wide = (make_trainer(assorted, labels=n, common_schema=False) for n in (3, 9))
     train(narrow, 2)
     np.testing.assert_array_equal(narrow.embedding(ALL), wide.embedding(ALL))
+
+
+@pytest.mark.parametrize(
+    ("keys", "steps"),
+    [({}, 4 + 4 + 1 + 1), ({"tolerance": None}, 16), ({"masking": True}, 16)],
+)
+def test_a_loss_that_has_settled_gets_one_step_a_round(make_trainer, assorted, keys, steps):
+    trainer = make_trainer(assorted, {"learning-rate": 1e-5} | keys)
+    learner = FedCigar(trainer, ALL, rounds=4, proximal_mu=0)
+    while not learner.done:
+        learner.advance(learner.step(Group()).terms)
+        saved, learner = learner.state_dict(), FedCigar(trainer, ALL, rounds=4, proximal_mu=0)
+        learner.load_state_dict(saved)
+    assert trainer.stepper.adam.steps.max() == steps
+
+
+def test_a_loss_over_one_graph_does_not_leave_the_site(make_trainer, assorted):
+    trainer = make_trainer(assorted, {"batch-graphs": 1, "max-steps": 1})
+    assert not over_enough(FedCigar(trainer, ALL, rounds=1, proximal_mu=0).step(Group()).metrics)
+
+
+def test_a_step_stays_on_its_device_and_waits_for_no_value(make_trainer, assorted, monkeypatch):
+    monkeypatch.setitem(BUDGETS, "meta", BUDGETS["cuda"])
+    built = make_trainer(assorted, {"masking": True, "exact-nodes": 64})
+    trainer = Trainer(built.network, built.graphs, built.schedule, torch.device("meta"))
+    losses, gradients = trainer.stepper.gradients(trainer.graphs.batch(ALL, trainer.device), 0.1)
+    assert all(tensor.is_meta for tensor in (losses, *gradients))
