@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 import typer
 import yaml
+from typer.testing import CliRunner
 
 import trellis
 from docs import job_listings, releases_table, settings_table
@@ -136,6 +137,26 @@ def test_python_examples_run(page, data_root, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("".join(blocks(page, "python")), {})
     assert len(list(tmp_path.glob("runs/*/sites/site-0/scores.csv"))) > 1
+
+
+@pytest.mark.data("TUDataset/MUTAG/raw")
+def test_the_example_of_a_preset_runs(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRELLIS_DATA", str(Path(os.environ["TRELLIS_DATA"]).expanduser().resolve()))
+    monkeypatch.chdir(tmp_path)
+    command = shlex.split(blocks(ROOT / "docs/settings.md", "sh")[0])
+    assert CliRunner().invoke(app, command[1:], catch_exceptions=False).exit_code == 0
+    assert list(tmp_path.glob("runs/*/summary.json"))
+
+
+def test_the_deployment_commands_that_need_no_server_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("trellis.federation.provision.is_listening", lambda _: False)
+    text = (ROOT / "docs/deployment.md").read_text()
+    for command in re.findall(
+        r"^(?:\| `)?trellis ((?:provision|runs) [^`\n]*)", text, re.MULTILINE
+    ):
+        assert CliRunner().invoke(app, command, catch_exceptions=False).exit_code == 0
+    assert sorted(path.stem for path in tmp_path.glob("kits/*/sites/*.pub")) == ["a", "b", "d"]
 
 
 def test_the_event_log_walk_through_runs_and_its_verdicts_help(tmp_path):
