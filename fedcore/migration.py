@@ -13,6 +13,8 @@ SETTINGS_OF_VERSION_1: dict[str, Any] = {
     "network.masking": False,
     "classifier.own-row": False,
     "classifier.edge-columns": False,
+    "classifier.most-columns": None,
+    "classifier.batch-nodes": None,
     "classifier.patience": None,
     "classifier.trees": False,
     "classifier.fold-all": False,

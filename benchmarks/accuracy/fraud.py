@@ -11,7 +11,6 @@ import json
 import logging
 import statistics
 import tempfile
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -30,7 +29,10 @@ from trellis.local import LocalGrid, node_configs, run_locally
 
 SITES = 4
 DATASETS = ("AMLSim", "Tolokers", "Minesweeper")
-EXAMPLE = "example-transactions"
+POSITIVE = "1"
+# Neither encryption nor the comparison with training alone changes a score.
+QUICKER = {"encrypt": False, "classifier.compare-alone": False, "pages": False, "device": "cpu"}
+PRECISION, FLAGGED = "Average precision", "Negatives flagged"
 
 
 @dataclass(frozen=True)
@@ -47,46 +49,42 @@ class Case:
         return f"{self.method}-{self.partition}-{self.network}-{self.labels}"
 
 
+MODES = {f"`neighbors={mode}`": Case(mode) for mode in ("none", "scores", "features-1hop")}
 TABLES = {
     "main": (
+        PRECISION,
         DATASETS,
         {
             "Rival, alone": Case("alone"),
             "Rival, pooled": Case("pooled"),
-            "`neighbors=none`": Case("none"),
-            "`neighbors=scores`": Case("scores"),
-            "`neighbors=features-1hop`": Case("features-1hop"),
+            **MODES,
             "Communities: rival, alone": Case("alone", "community"),
             "Communities: `neighbors=scores`": Case("scores", "community"),
+            "The same without the network": Case("scores", "community", network=False),
         },
     ),
-    "network": (["Minesweeper"], {"Communities, no network": Case("scores", "community", False)}),
+    "flagged": (FLAGGED, DATASETS, MODES),
     "labels": (
-        ["AMLSim", EXAMPLE],
+        PRECISION,
+        ["AMLSim"],
         {
-            "All labels: rival, alone": Case("alone"),
-            "All labels": Case("scores"),
             "Positives only": Case("scores", labels="positives"),
             "Half of the positives only": Case("scores", labels="half"),
-            "1% labelled, no node columns: rival, alone": Case("alone", labels="few"),
-            "1% labelled, no node columns: rival, pooled": Case("pooled", labels="few"),
             "1% labelled, no node columns": Case("scores", labels="few"),
+            "The same: rival, alone": Case("alone", labels="few"),
+            "The same: rival, pooled": Case("pooled", labels="few"),
         },
     ),
 }
 
 
-def positive_of(dataset: str) -> str:
-    return "laundering" if dataset == EXAMPLE else "1"
-
-
-def thinned(part: GraphPart, labels: str, positive: str, seed: int) -> GraphPart:
+def thinned(part: GraphPart, labels: str, seed: int) -> GraphPart:
     """Return the part with fewer train and val labels. Test labels stay."""
     if labels == "all":
         return part
     ids = part.node_ids.astype(int)
     chance = np.random.default_rng(seed).random(ids.max() + 1)[ids]
-    is_positive = part.labels.values[part.labels.codes] == positive
+    is_positive = part.labels.values[part.labels.codes] == POSITIVE
     kept = {
         "positives": is_positive,
         "half": is_positive & (chance < 0.5),
@@ -97,33 +95,30 @@ def thinned(part: GraphPart, labels: str, positive: str, seed: int) -> GraphPart
         split=np.where(kept, part.split, Split.NONE).astype(np.int8),
         labels=Categories(np.where(kept, part.labels.codes, -1), part.labels.values),
         features=Features(len(ids)) if labels == "few" else part.features,
-        positive=positive,
+        positive=POSITIVE,
     )
 
 
 def measure(dataset: str, case: Case, seed: int) -> dict[str, float]:
-    """Return a case's average precision, its share of negatives flagged, and its CPU time."""
+    """Return a case's average precision, and its share of negatives flagged."""
     keys = {"task": "nodes", "dataset": dataset, "seed": seed, "partition": case.partition}
-    sites, positive = 1 if case.method == "pooled" else SITES, positive_of(dataset)
+    sites = 1 if case.method == "pooled" else SITES
     dealt = (benchmarks.load_site(resolve(keys), index, sites) for index in range(sites))
-    parts = {name: thinned(part, case.labels, positive, seed) for name, part in dealt}
-    start = time.process_time()
+    parts = {name: thinned(part, case.labels, seed) for name, part in dealt}
     if case.method in ("alone", "pooled"):
-        scores = [rival_scores(part, positive, seed) for part in parts.values()]
+        scores = [rival_scores(part, POSITIVE, seed) for part in parts.values()]
         table = pd.DataFrame({"score": np.concatenate(scores), "flagged": False})
     else:
-        keys |= {"neighbors": case.method, "device": "cpu", "pages": False}
+        keys |= QUICKER | {"neighbors": case.method}
         keys |= {} if case.network else {"classifier.network": "none"}
         with tempfile.TemporaryDirectory() as folder:
             table = _predictions(resolve(keys | {"out": folder}), parts)
-    seconds = time.process_time() - start
     tested = np.concatenate([part.split == Split.TEST for part in parts.values()])
     labels = np.concatenate([part.labels.values[part.labels.codes] for part in parts.values()])
-    truth, table = labels[tested] == positive, table[tested]
+    truth, table = labels[tested] == POSITIVE, table[tested]
     return {
-        "average precision": 100 * average_precision_score(truth, table["score"]),
-        "negatives flagged": 100 * table["flagged"][~truth].mean(),
-        "CPU seconds": seconds,
+        PRECISION: 100 * average_precision_score(truth, table["score"]),
+        FLAGGED: 100 * table["flagged"][~truth].mean(),
     }
 
 
@@ -156,19 +151,16 @@ def main() -> None:
     add = parser.add_argument
     add("tables", nargs="*", metavar="TABLE", help=f"by default all of: {', '.join(TABLES)}")
     add("--seeds", type=int, nargs="+", default=list(range(5)))
-    add("--figure", default="average precision", help="or 'negatives flagged', or 'CPU seconds'")
     add("--results", type=Path, default=Path(__file__).parents[1] / "results" / "fraud")
     given = parser.parse_args()
     given.results.mkdir(parents=True, exist_ok=True)
     log_to_console()
     log.setLevel(logging.ERROR)
     for name in given.tables or TABLES:
-        datasets, rows = TABLES[name]
-        print(f"\n| {given.figure} | {' | '.join(datasets)} |\n|{'---|' * (len(datasets) + 1)}")
+        figure, datasets, rows = TABLES[name]
+        print(f"\n| {figure} | {' | '.join(datasets)} |\n|{'---|' * (len(datasets) + 1)}")
         for title, case in rows.items():
-            cells = (
-                cell(each, case, given.figure, given.seeds, given.results) for each in datasets
-            )
+            cells = (cell(each, case, figure, given.seeds, given.results) for each in datasets)
             print(f"| {title} | {' | '.join(cells)} |", flush=True)
 
 

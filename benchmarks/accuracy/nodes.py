@@ -69,7 +69,6 @@ def _across(keys: Keys, datasets: tuple[str, ...]) -> list[Keys]:
 
 METHODS = {
     "Default (`scores`)": {},
-    "GFL-SAR, `features-2hop`": TWO_HOP,
     "FedGCN, 2-hop": FEDGCN,
     "Centralized GCN": CENTRALIZED,
 }
@@ -77,20 +76,10 @@ MODES = {
     "`alone`": PLAIN | {"strategy": "alone"},
     "`none`": NO_SUMS,
     "`scores`": {},
+    "`scores`, without the network": PLAIN | {"classifier.network": "none"},
     "`labels`": PLAIN | {"neighbors": "labels"},
     "`features-1hop`": PLAIN | {"neighbors": "features-1hop"},
     "`features-2hop`": TWO_HOP,
-}
-BARE = TWO_HOP | {"classifier.blend": False}
-ABLATIONS = {
-    "GFL-SAR, `features-2hop`": TWO_HOP,
-    "without the blend": BARE,
-    "without the blend and SIA": BARE | {"classifier.sia": False},
-    "without the blend and ARR": BARE | {"classifier.arr": False},
-    "without the blend and cycles": BARE | {"classifier.cycles": 1},
-    "Default (`scores`)": {},
-    "with one hop": PLAIN | {"classifier.hops": 1},
-    "with a GCN for GFL-SAR": PLAIN | {"classifier.network": "gcn"},
 }
 POLBLOGS_SITES = (10, 70)
 LOSS_SETS = ("PolBlogs", "Cora_ML")
@@ -99,11 +88,9 @@ LARGER = ("Computers", "CS")
 TABLES = [
     Table(
         "nodes",
-        "Test accuracy of the delivered models in percent, 10 sites. GFL-SAR is blended with "
-        "linear models, as it is by default; FedGCN and the centralized GCN are not.",
+        "Test accuracy of the delivered models in percent, 10 sites.",
         columns(),
-        {"Target for the default": ["83.5", "83.5", "74", "74", "84.5", "84.5"]}
-        | {name: accuracies(keys) for name, keys in METHODS.items()},
+        {name: accuracies(keys) for name, keys in METHODS.items()},
         headline=True,
     ),
     Table(
@@ -126,7 +113,7 @@ TABLES = [
             ]
             for partition, beta in PARTITIONS.items()
         },
-        headline=True,
+        most_seeds=1,
     ),
     Table(
         "nodes-unlike",
@@ -147,16 +134,9 @@ TABLES = [
     Table(
         "nodes-modes",
         "Test accuracy in percent by what is shared, 10 sites.",
-        columns(("Cora",)),
-        {name: accuracies(keys, ("Cora",)) for name, keys in MODES.items()},
+        ["Cora, IID"],
+        {name: [percent(case("Cora", IID, keys), "accuracy")] for name, keys in MODES.items()},
         most_seeds=2,
-    ),
-    Table(
-        "nodes-ablations",
-        "Test accuracy in percent with parts removed, 10 sites.",
-        ["Cora, beta 1"],
-        {name: [percent(case("Cora", SKEWED, k), "accuracy")] for name, k in ABLATIONS.items()},
-        most_seeds=3,
     ),
     Table(
         "nodes-losses",
@@ -166,7 +146,6 @@ TABLES = [
             "GFL-SAR, as published": ["0.15", "0.17", "0.76", "0.96"],
             "FedGCN, as published": ["0.67", "0.68", "0.92", "1.42"],
             "`gfl-sar-paper`": losses(PAPER, LOSS_SETS),
-            "GFL-SAR, `features-2hop`": losses(TWO_HOP, LOSS_SETS),
             "FedGCN, 2-hop": losses(FEDGCN, LOSS_SETS),
         },
         most_seeds=1,

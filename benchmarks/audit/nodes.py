@@ -19,7 +19,6 @@ from fedcore.data.forms import Categories, GraphPart, Split
 from fedcore.data.nodes_example import generate_graph
 from fedcore.data.partition import deal
 from fedcore.nodes import scorer
-from fedcore.nodes.boosting import forest_of
 from fedcore.settings import resolve
 
 # What a federation does in which no site.yaml allows anything.
@@ -55,12 +54,11 @@ def membership(parts: list[GraphPart], keys: dict[str, Any]) -> dict[str, float]
     steps = resolve(DEFAULT | keys).classifier.scorer_steps
     evidence: dict[str, list[FloatArray]] = {}
     for local in victims:
-        labels, x = local.labels.classes, local.rows[0]
+        labels, x = local.labels.classes, local.inputs(local.features, slice(None))
+        x = x[:, local.used_columns]
         chances = {"network weights": local.network_scores}
         if local.design.trees:
-            chances["trees"] = softmax(
-                forest_of(local.learned, "trees.1").logits(local.bins), axis=1
-            )
+            chances["trees"] = softmax(local.tree_logits, axis=1)
         found = {name: p[np.arange(len(p)), labels] for name, p in chances.items()}
         # A member's gradient points along the other sites' update in every step.
         found["linear weights"] = np.zeros(len(labels))
@@ -137,9 +135,11 @@ def lone_example(sites: int, seed: int, keys: dict[str, Any]) -> dict[str, float
     parts[1] = replace(parts[1], labels=Categories(codes, np.append(names, "rare")))
     transcript = wiretap(parts, DEFAULT | keys)
     row = parts[1].features.indicators[[lone]].toarray()[0] > 0
-    weights = transcript.totals("linear weights", without_own=True)[0][0, : len(row), -1]
     # Without an example, a word's weight for the class falls with how common the word is.
     counts = transcript.totals("feature counts")[0][: len(row)]
+    sent = transcript.totals("linear weights", without_own=True)[0][0, :, -1]
+    weights = np.zeros(len(row))
+    weights[counts > 0] = sent[: np.count_nonzero(counts)]
     unexplained = weights - np.polyval(np.polyfit(counts, weights, 2), counts)
     return {"linear weights": auc(row, unexplained)}
 

@@ -1,9 +1,10 @@
-"""Run `task=nodes`, encrypted, on a generated graph of a million nodes over 10 sites, and a tenth.
+"""Time a default run of `task=nodes` on generated transactions at 4 sites, at several sizes.
 
-    python -m benchmarks.performance.nodes_scale [--nodes 100000 1000000]
+    python -m benchmarks.performance.nodes_scale [--accounts 20000 200000 2000000]
 
-Nodes are dealt out at random, so nine edges in ten cross sites. One process holds all sites and
-the coordinator. The run is short: every kind of step is in it, but few of each.
+There are ten transactions an account, and one account in a hundred launders money. Accounts are
+dealt out at random, so three transactions in four cross sites. The run is encrypted and writes its
+pages. The sites' data is handed over in memory; `reading.py` times files.
 """
 
 import argparse
@@ -16,51 +17,47 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from client_app.source import Source
-from fedcore.data.nodes_example import generate_graph
 from fedcore.data.partition import deal
+from fedcore.data.transactions_example import generate_transactions
 from fedcore.settings import resolve
 from trellis.local import LocalGrid, node_configs, run_locally
 
-SITES = 10
-EDGES_PER_NODE = 10
-SHORT_RUN = {"task": "nodes", "rounds": 2, "classifier.hops": 2, "classifier.scorer-steps": 3}
+SITES = 4
+TRANSFERS = 10
+COLUMNS = ["Accounts", "Run", "CPU time", "Peak memory", "Sent", "Average precision", "Alone"]
 
 
-def measure(nodes: int, threads: int) -> str:
+def measure(accounts: int) -> str:
     """Return a row of the table. Peak memory is the process's, so call this once in each."""
-    whole = generate_graph(0, nodes, EDGES_PER_NODE * nodes, words=1024)
+    whole = generate_transactions(0, accounts, laundering=0.01, transfers=TRANSFERS)
     sources = [Source(f"site-{i}", deal(whole, i, SITES, 10000, seed=0)) for i in range(SITES)]
     del whole
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), time.process_time()
     with tempfile.TemporaryDirectory() as out:
-        keys = SHORT_RUN | {"out": out, "pages": False, "device": "cpu", "threads": threads}
-        run_locally(resolve(keys), LocalGrid(node_configs(SITES, sources)))
+        settings = resolve({"task": "nodes", "out": out, "device": "cpu"})
+        run_locally(settings, LocalGrid(node_configs(SITES, sources)))
         summary = json.loads(Path(out, "summary.json").read_text())
-    phases = summary["phases"]
+    metrics = summary["metrics"]
     cells = [
-        f"{nodes:,}",
-        f"{EDGES_PER_NODE * nodes:,}",
+        f"{accounts:,}",
         f"{time.perf_counter() - start:.0f} s",
-        f"{phases['rounds']['seconds'] / SHORT_RUN['rounds']:.1f} s",
-        f"{summary['neighbor_seconds'] / SHORT_RUN['classifier.hops']:.1f} s",
-        f"{summary['neighbor_bytes'] / SHORT_RUN['classifier.hops'] / 1e6:.0f} MB",
-        f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GiB",
-        f"{summary['metrics']['accuracy']:.1%}",
+        f"{time.process_time() - cpu_start:.0f} s",
+        f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.1f} GB",
+        f"{summary['bytes_up'] / 1e6:,.0f} MB",
+        f"{100 * metrics['average_precision']:.1f}",
+        f"{100 * metrics['average_precision_alone']:.1f}",
     ]
     return f"| {' | '.join(cells)} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nodes", type=int, nargs="+", default=[100_000, 1_000_000])
-    parser.add_argument("--threads", type=int, default=1)
-    arguments = parser.parse_args()
+    parser.add_argument("--accounts", type=int, nargs="+", default=[20_000, 200_000, 2_000_000])
     rows = []
-    for nodes in arguments.nodes:
+    for accounts in parser.parse_args().accounts:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            rows.append(pool.submit(measure, nodes, arguments.threads).result())
-    print("| Nodes | Edges | Run | A round | A score sum | Its bytes | Peak memory | Accuracy |")
-    print("|---" * 8 + "|", *rows, sep="\n")
+            rows.append(pool.submit(measure, accounts).result())
+    print(f"| {' | '.join(COLUMNS)} |", "|---" * len(COLUMNS) + "|", *rows, sep="\n")
 
 
 if __name__ == "__main__":

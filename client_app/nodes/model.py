@@ -29,7 +29,8 @@ FILE = "model.safetensors"
 # The time has a file of its own, so that the same run always writes the same model.
 TIME_FILE = "summed-at.txt"
 # What is kept for each node, and what a new node gets.
-BY_NODE = {"labels": -1, "val_labels": -1, "folds": -1, "split": Split.NONE}
+BY_NODE = dict.fromkeys(["labels", "val_labels", "shown_labels", "folds", "val_halves"], -1)
+BY_NODE["split"] = Split.NONE
 SPLITS = np.array([None, "train", "val", "test"], object)
 
 

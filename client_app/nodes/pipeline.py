@@ -1,5 +1,6 @@
 """Apply what has been learned to a site's graph, in the same way during a run and after it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from torch import nn
 from client_app.edges import NeighborSums
 from client_app.nodes import columns
 from fedcore import releases
-from fedcore.arrays import Arrays, FloatArray
+from fedcore.arrays import Arrays, FloatArray, IntArray
 from fedcore.data.encoding import BUCKETS_PER_NAME
 from fedcore.data.forms import Edges, Encoded, Features, GraphPart
 from fedcore.data.layout import numbers_in
@@ -20,16 +21,20 @@ from fedcore.data.schema import Schema
 from fedcore.layers import adjacency_matrix
 from fedcore.nodes import context, scorer, stacking
 from fedcore.nodes.architecture import BUILT_IN, FEATURE_SUMS, SCORE_SUMS, Architecture, Neighbors
-from fedcore.nodes.blend import blended
+from fedcore.nodes.batches import batches
+from fedcore.nodes.blend import blended, log_odds
 from fedcore.nodes.boosting import forest_of
 from fedcore.nodes.classifier import build_network, predict
 from fedcore.nodes.coarsening import allowed_detail
 from fedcore.nodes.feature_sums import feature_terms, summed_view, term_counts, whole_nodes
-from fedcore.nodes.forest import Bins, binned
-from fedcore.nodes.graph import Graph, View, divide_rows, local_view, side_by_side, with_structure
+from fedcore.nodes.forest import Bins, Forest, binned
+from fedcore.nodes.graph import Graph, View, divide_rows, side_by_side, with_structure
+from fedcore.nodes.label_inputs import predict_unseen
 from fedcore.nodes.private import private_scores
 from fedcore.nodes.score_sums import Chains
 from fedcore.weights import load_module_state
+
+ROWS_AT_ONCE = 2**15
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Design:
 class Pipeline:
     """The stages from a site's graph to its classes. Each reads `learned` as it is then.
 
-    `learned` also holds arrays with a row for each own node: `labels`, `val_labels` and `folds`.
+    `learned` also holds arrays with a row for each own node: their labels, folds and halves.
     If what it computes is `shared`, summaries lose their extremes, as `data` has lost its own.
     """
 
@@ -133,36 +138,44 @@ class Pipeline:
 
     @cached_property
     def view(self) -> View:
-        if self.totals is None:
-            return local_view(self.features, self.adjacency)
+        """Under feature sums: the nodes whose sums are whole, with their means."""
+        assert self.totals is not None
         return summed_view(self.totals, self.adjacency)
 
-    def inputs(self, features: Encoded) -> csr_array:
-        return scorer.scorer_inputs(features, self.learned["rarity"], self.learned["projection"])
+    def inputs(self, features: Encoded, nodes: IntArray | slice) -> csr_array:
+        """Return what linear models read for some `nodes`."""
+        some = Encoded(*(block[nodes] for block in features))
+        return scorer.scorer_inputs(some, self.learned["rarity"], self.learned["projection"])
 
-    @cached_property
-    def rows(self) -> list[csr_array]:
-        """What linear models read: own nodes' rows and, under feature sums, known nodes' means."""
+    def linear_scores(self, weights: FloatArray, features: Encoded) -> FloatArray:
+        starts = range(0, len(features.continuous), ROWS_AT_ONCE)
+        blocks = (self.inputs(features, slice(start, start + ROWS_AT_ONCE)) for start in starts)
+        return np.concatenate([scorer.class_scores(weights, x) for x in blocks])
+
+    @property
+    def rows(self) -> list[Encoded]:
+        """For linear models: own nodes' rows and, under feature sums, known nodes' means."""
         if self.totals is None:
-            return [self.inputs(self.features)]
+            return [self.features]
         x, discrete = self.view.x, self.features.discrete.shape[1]
-        means = Encoded(x[:, :discrete], x[:, discrete:].toarray())
-        return [self.inputs(self.features), self.inputs(means)]
+        return [self.features, Encoded(x[:, :discrete], x[:, discrete:].toarray())]
 
     async def propagate(self, edges: NeighborSums) -> None:
         """Spread the scorer's scores: over all edges under score sums, else within the site."""
         learned, classes, hops = self.learned, len(self.schema.classes), self.design.hops or 0
         if self.design.neighbors not in SCORE_SUMS:
             pairs = zip(learned["scorer"], self.rows, strict=True)
-            first = [scorer.class_scores(model[None], x)[:, 0] for model, x in pairs]
-            self.chains, self.hops = None, stacking.spread(first, self.view.adjacency, hops)
+            first = [self.linear_scores(model[None], x)[:, 0] for model, x in pairs]
+            own = slice(self.own)
+            adjacency = self.adjacency[own, own] if self.totals is None else self.view.adjacency
+            self.chains, self.hops = None, stacking.spread(first, adjacency, hops)
             return
         hashed = self.schema.sparse_buckets or self.schema.named("categorical")
         secret = self.given if self.design.trees else self.features
         detail = allowed_detail(
             secret, len(learned["scorer"]), classes, BUCKETS_PER_NAME if hashed else 1
         )
-        scores = scorer.class_scores(learned["scorer"], self.rows[0])
+        scores = self.linear_scores(learned["scorer"], self.features)
         disclose = self.design.neighbors == "labels"
         release = releases.LABEL_SUMS if disclose else releases.CLASS_SCORES
         roles = learned["folds"], learned["labels"]
@@ -208,21 +221,49 @@ class Pipeline:
         return np.hstack([*blocks, binned(self.risks)])
 
     @cached_property
+    def forests(self) -> list[Forest]:
+        """Each has learned from the training labels, and from the other's half of validation."""
+        return [forest_of(self.learned, f"trees.{half}") for half in range(2)]
+
+    @cached_property
     def tree_logits(self) -> FloatArray:
-        """Validation nodes stay held out: they get the forest that did not learn from them."""
-        logits = forest_of(self.learned, "trees.1").logits(self.bins)
-        held_out = self.learned["val_labels"] >= 0
-        logits[held_out] = forest_of(self.learned, "trees.0").logits(self.bins[held_out])
-        return logits
+        """The forests' mean. A validation node stays held out, and gets only its own half's."""
+        first, second = (forest.logits(self.bins) for forest in self.forests)
+        half = self.learned["val_halves"][:, None]
+        return np.select([half == 0, half == 1], [first, second], (first + second) / 2)
+
+    @cached_property
+    def self_trained_scores(self) -> FloatArray | None:
+        weights = self.learned.get("self_trained")
+        return None if weights is None else self.linear_scores(weights, self.features)
+
+    @property
+    def width(self) -> int:
+        return sum(block.shape[1] for block in self.features)
+
+    @property
+    def is_wide(self) -> bool:
+        return self.width > (self.design.architecture.most_columns or self.width)
 
     @cached_property
     def network_view(self) -> View:
-        view, architecture = self.view, self.design.architecture
-        apart = side_by_side(
-            *self.features if view.summed and architecture.own_row else [self.risks]
-        )
-        apart.resize(view.x.shape[0], apart.shape[1])  # halo nodes' own rows are unknown
-        view = view._replace(x=side_by_side(view.x, apart))
+        architecture = self.design.architecture
+        if self.totals is not None:
+            view = self.view
+            apart = side_by_side(*self.features if architecture.own_row else [self.risks])
+            apart.resize(view.x.shape[0], apart.shape[1])  # halo nodes' own rows are unknown
+            view = view._replace(x=side_by_side(view.x, apart))
+        else:
+            row: Sequence[csr_array | FloatArray] = self.features
+            if self.design.hops and self.is_wide:
+                # A first layer on such rows would be nearly all that a run encrypts.
+                row = [log_odds(scores) for scores in (*self.hops[:2], self.hops[-1])]
+                row += [self.features.continuous] * self.design.trees
+            view = View(side_by_side(*row, self.risks), self.adjacency[: self.own, : self.own])
+        if (shown := self.learned.get("shown_labels")) is not None:
+            one_hot = csr_array(shown[:, None] == np.arange(len(self.schema.classes)))
+            one_hot.resize(view.x.shape[0], one_hot.shape[1])
+            view = view._replace(x=side_by_side(view.x, one_hot), shows_labels=True)
         if not (architecture.edge_columns and self.schema.edges):
             return view
         nodes = np.arange(self.own) if self.totals is None else whole_nodes(self.totals)
@@ -230,9 +271,13 @@ class Pipeline:
         return view._replace(links=links.among(nodes))
 
     @cached_property
-    def graph(self) -> Graph:
-        dense = self.design.architecture.network not in BUILT_IN
-        return Graph.of(self.network_view, self.device, dense=dense)
+    def batches(self) -> list[IntArray]:
+        view = self.network_view
+        edges = view.links.ends.shape[1] if view.links else view.adjacency.nnz
+        return batches(view.adjacency, edges, self.design.architecture.batch_nodes)
+
+    def graph_of(self, view: View) -> Graph:
+        return Graph.of(view, self.device, dense=self.design.architecture.network not in BUILT_IN)
 
     def new_network(self, seed: int) -> nn.Module:
         shape = self.network_view.inputs, len(self.schema.classes)
@@ -241,7 +286,12 @@ class Pipeline:
     @cached_property
     def network_scores(self) -> FloatArray:
         load_module_state(network := self.new_network(0), self.learned, "network.")
-        return predict(network, self.graph, self.own).numpy(force=True)
+        scores = np.empty((self.own, len(self.schema.classes)), np.float32)
+        score = predict_unseen if self.network_view.shows_labels else predict
+        for nodes in self.batches:
+            graph, own = self.graph_of(self.network_view.among(nodes)), nodes[nodes < self.own]
+            scores[own] = score(network, graph, len(own)).numpy(force=True)
+        return scores
 
     @cached_property
     def complete_features(self) -> FloatArray:
@@ -251,16 +301,14 @@ class Pipeline:
         """Until they are `complete`, those of the models that learn from the blend are zero."""
         learned, late = self.learned, stacking.LateFeatures()
         if complete:
-            self_trained = None
-            if "self_trained" in learned:
-                self_trained = scorer.class_scores(learned["self_trained"], self.rows[0])
             network = None if self.design.architecture.network == "none" else self.network_scores
             labels = np.maximum(learned["labels"], learned["val_labels"])
-            late = stacking.LateFeatures(network, self_trained, labels)
+            late = stacking.LateFeatures(network, self.self_trained_scores, labels)
         kinship = np.zeros_like(self.hops[0])
         if self.chains:
             kinship = stacking.kinship(self.chains, learned["affinity"])
-        nearby = self.adjacency, learned["labels"], learned["label_bias"]
+        adjacency = self.known if self.design.trees else self.adjacency  # as the trees read it
+        nearby = adjacency, learned["labels"], learned["label_bias"]
         trees = self.tree_logits if self.design.trees else None
         private = (
             private_scores(learned, *self.private_rows) if "private.weights" in learned else None

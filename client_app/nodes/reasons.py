@@ -17,7 +17,6 @@ from fedcore.data.encoding import Scale, buckets
 from fedcore.data.forms import Features
 from fedcore.data.layout import EdgeLayout, Layout, numbers_in
 from fedcore.nodes import context, stacking
-from fedcore.nodes.boosting import forest_of
 from fedcore.nodes.forest import unbinned
 from fedcore.nodes.summaries import category_shares
 
@@ -58,10 +57,13 @@ def reasons(pipeline: Pipeline, nodes: IntArray, positive: int) -> TextArray:
 
 def _credit(pipeline: Pipeline, nodes: IntArray, positive: int) -> FloatArray:
     if pipeline.design.trees:
-        return forest_of(pipeline.learned, "trees.1").contributions(pipeline.bins[nodes], positive)
-    width = sum(block.shape[1] for block in pipeline.features)
+        bins = pipeline.bins[nodes]
+        return np.mean([forest.contributions(bins, positive) for forest in pipeline.forests], 0)
+    width = pipeline.width
     weights = pipeline.learned["scorer"].mean(axis=0)[:width]
-    return pipeline.rows[0][nodes][:, :width].toarray() * _margin(weights, positive)
+    return pipeline.inputs(pipeline.features, nodes)[:, :width].toarray() * _margin(
+        weights, positive
+    )
 
 
 def _known_positives(pipeline: Pipeline, positive: int) -> tuple[Column, FloatArray]:

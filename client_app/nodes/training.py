@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,18 +10,25 @@ from client_app.accountant import Accountant
 from client_app.job import Site
 from client_app.nodes.columns import suits_trees
 from client_app.nodes.pipeline import Design, Pipeline
-from fedcore.arrays import Arrays, FloatArray, IntArray
+from fedcore.arrays import Arrays, BoolArray, FloatArray, IntArray
 from fedcore.data import scaling
-from fedcore.data.forms import Encoded, GraphPart, Split
+from fedcore.data.forms import GraphPart, Split
 from fedcore.data.layout import Column
 from fedcore.data.schema import Schema
 from fedcore.learner import Learner
 from fedcore.nodes import context, scorer, stacking
 from fedcore.nodes.architecture import FEATURE_SUMS, SCORE_SUMS
 from fedcore.nodes.blend import Blend, blended
-from fedcore.nodes.boosting import BoostedTrees, rows_with
+from fedcore.nodes.boosting import BoostedTrees, Rows, rows_with
 from fedcore.nodes.forest import binned
-from fedcore.nodes.labels import Labels, rarer_class, with_assumed_negatives, without_lone_examples
+from fedcore.nodes.graph import Graph
+from fedcore.nodes.labels import (
+    Labels,
+    rarer_class,
+    validation_halves,
+    with_assumed_negatives,
+    without_lone_examples,
+)
 from fedcore.nodes.learners import Scorer, SelfTraining
 from fedcore.nodes.nearby import label_bias
 from fedcore.nodes.private import PrivateLinear
@@ -121,7 +129,7 @@ class LocalNodes(Pipeline):
         labels, steps = self.labels, self.settings.classifier.scorer_steps
         self.learned["labels"] = np.where(labels.trains, labels.classes, -1)
         self.learned["val_labels"] = np.where(labels.validates, labels.classes, -1)
-        sets = [(x[: self.own], labels.trains) for x in self.rows]
+        sets = [(features, labels.trains) for features in self.rows]
         forests = []
         if self.design.neighbors in SCORE_SUMS:
             seed = self.seed_for("folds")
@@ -129,7 +137,7 @@ class LocalNodes(Pipeline):
             if not self.settings.classifier.fold_all:
                 folds, models = scorer.halve(labels.trains, seed), 2
             self.learned["folds"] = folds
-            sets = [(self.rows[0], labels.trains & (folds == f)) for f in range(models)]
+            sets = [(self.features, labels.trains & (folds == f)) for f in range(models)]
             if (
                 self.design.trees
                 and self.design.neighbors == "scores"
@@ -138,25 +146,47 @@ class LocalNodes(Pipeline):
                 within = self.known[: self.own, : self.own]
                 rows = context.risk_examples(binned(self.table), labels, folds, within)
                 forests.append(BoostedTrees("risk", rows, steps + 1, self._secret()))
-        examples = [scorer.labelled(x, labels.classes, chosen, self.classes) for x, chosen in sets]
-        return [Scorer(examples, steps), *forests]
+        examples = []
+        for features, members in sets:
+            chosen, targets = scorer.labelled_sample(labels.one_hot(members, self.classes))
+            examples.append(scorer.Examples(self.inputs(features, chosen), targets))
+        return [Scorer(examples, steps, self.device, self.used_columns), *forests]
+
+    @property
+    def used_columns(self) -> BoolArray:
+        """Which of a linear model's inputs any site has."""
+        used = np.ones(self.inputs(self.features, slice(1)).shape[1], bool)
+        common = self.learned.get("common_columns", used[:0])
+        used[: len(common)] = common
+        return used
 
     def trees(self) -> BoostedTrees:
-        """One forest learns from the training labels, and one from the validation labels too."""
-        splits = self.labels.trains, self.labels.validates
-        train, val = (self.labels.one_hot(members, self.classes) for members in splits)
-        training = [rows_with(self.bins, targets, padded=True) for targets in (train, train + val)]
+        """Each of two forests is judged on half of the validation nodes, and learns from the rest.
+
+        So validation nodes are scored much as new nodes will be, which the threshold needs.
+        """
+        labels = self.labels
+        halves = self.learned["val_halves"] = validation_halves(labels, self.seed_for("halves"))
+
+        def rows(members: BoolArray, padded: bool = False) -> Rows:
+            return rows_with(self.bins, labels.one_hot(members, self.classes), padded=padded)
+
+        training = [rows(labels.trains | (halves == 1 - half), padded=True) for half in range(2)]
+        validation = [rows(halves == half) for half in range(2)]
         steps = self.settings.classifier.tree_steps
-        return BoostedTrees("trees", training, steps, self._secret(), rows_with(self.bins, val))
+        return BoostedTrees("trees", training, steps, self._secret(), validation)
 
     @property
     def has_few_labels(self) -> bool:
-        width = sum(block.shape[1] for block in self.features)
-        return not self.design.trees or self.federation["train"] < LABELS_PER_COLUMN * width
+        return not self.design.trees or self.federation["train"] < LABELS_PER_COLUMN * self.width
+
+    @cached_property
+    def label_bias(self) -> FloatArray:
+        return label_bias(self.hops[0], self.labels.split, self.labels.classes)
 
     def blend(self, *, complete: bool) -> Blend:
         labels, learned = self.labels, self.learned
-        learned["label_bias"] = label_bias(self.hops[0], labels.split, labels.classes)
+        learned["label_bias"] = self.label_bias
         features = self.complete_features if complete else self.stacking_features(complete=False)
         has_network = complete and self.design.architecture.network != "none"
         guess = stacking.first_guess(len(self.hops) - 1, self.design.trees, has_network)
@@ -179,16 +209,32 @@ class LocalNodes(Pipeline):
         self.pseudo_labels = guesses / max(guesses.sum(), 1)
         seed = self.seed_for("student")
         chosen, kept = scorer.self_training_sample(self._targets(), self.labels.trains, seed)
-        rows = self.inputs(Encoded(*(block[chosen] for block in self.features)))
-        return SelfTraining(scorer.Examples(rows, kept))
+        examples = scorer.Examples(self.inputs(self.features, chosen), kept)
+        return SelfTraining(examples, self.device, self.used_columns)
 
     def network(self) -> GraphNetwork:
-        settings = self.settings
+        settings, labels, targets = self.settings, self.labels, self._targets()
+        if settings.classifier.network == "gfl-sar" and not (self.has_few_labels or self.is_wide):
+            is_fair = not self.label_bias.any()
+            self.learned["shown_labels"] = np.where(is_fair, self.learned["labels"], -1)
         network = self.new_network(derive_seed(settings.seed, "classifier"))
         mu = settings.proximal_mu if settings.strategy == "fedprox" else 0
         schedule = settings.classifier.schedule()
-        trainer = Trainer(network, self.network_view, self.graph, self._targets(), schedule, mu)
-        return GraphNetwork(trainer, self.graph, self.labels, settings.rounds)
+        parts = [nodes for nodes in self.batches if labels.trains[nodes[nodes < self.own]].any()]
+        parts = parts or self.batches[:1]
+        parts.sort(key=lambda nodes: -labels.validates[nodes[nodes < self.own]].sum())
+
+        def trainer(round: int) -> tuple[Trainer, Graph]:
+            nodes = parts[round % len(parts)]
+            view, own = self.network_view.among(nodes), targets[nodes[nodes < self.own]]
+            if len(own) < self.own and own.any():
+                own /= own.sum()
+            return Trainer(network, view, graph := self.graph_of(view), own, schedule, mu), graph
+
+        judged = parts[0][parts[0] < self.own]
+        labels = labels._replace(classes=labels.classes[judged], split=labels.split[judged])
+        of_round = (lambda round: trainer(round)[0]) if len(parts) > 1 else None
+        return GraphNetwork(*trainer(0), labels, settings.rounds, of_round)
 
     def negative_scores(self) -> FloatArray:
         labels = self.labels

@@ -8,7 +8,6 @@ from fedcore.data.partition import ALERT_SHARES, WholeGraph, simple_adjacency
 from fedcore.seeds import derive_seed
 
 DAYS = 90
-TRANSFERS_PER_ACCOUNT = 8
 RING = 6  # accounts in one scheme
 CHANNELS = np.array(["card", "online", "wire"], object)
 KINDS = np.array(["business", "personal"], object)
@@ -16,18 +15,20 @@ KINDS = np.array(["business", "personal"], object)
 Transfers = tuple[IntArray, IntArray, FloatArray, FloatArray]  # source, target, amount, day
 
 
-def generate_transactions(seed: int, accounts: int = 4000, laundering: float = 0.06) -> WholeGraph:
+def generate_transactions(
+    seed: int, accounts: int = 4000, laundering: float = 0.06, transfers: int = 8
+) -> WholeGraph:
     """Return accounts that pay one another, of which a share `laundering` take part in a scheme.
 
     A scheme passes a sum around a cycle, or gathers small sums in one account. Honest accounts
-    also forward money and collect it, but more slowly.
+    also forward money and collect it, but more slowly. Each has about so many `transfers` out.
     """
     rng = np.random.default_rng(derive_seed(seed, "transactions example"))
     business = rng.random(accounts) < 0.15
     rings = rng.permutation(accounts)[: int(accounts * laundering) // RING * RING].reshape(-1, RING)
     labels = np.isin(np.arange(accounts), rings).astype(np.int64)
     honest = rng.integers(accounts, size=(2 * len(rings), RING))
-    batches = [_everyday(rng, business)]
+    batches = [_everyday(rng, business, accounts * transfers)]
     for groups, pace in ((rings, 1.0), (honest, 6.0)):
         batches += [_cycles(rng, groups[::2], pace), _fans(rng, groups[1::2], pace)]
     source, target, amount, day = map(np.concatenate, zip(*batches, strict=True))
@@ -48,9 +49,8 @@ def generate_transactions(seed: int, accounts: int = 4000, laundering: float = 0
     )
 
 
-def _everyday(rng: np.random.Generator, business: np.ndarray) -> Transfers:
+def _everyday(rng: np.random.Generator, business: np.ndarray, count: int) -> Transfers:
     accounts = len(business)
-    count = accounts * TRANSFERS_PER_ACCOUNT
     pays, is_paid = rng.lognormal(0, 0.7, (2, accounts)) * [1 + business, 1 + 5 * business]
     source, target = (rng.choice(accounts, count, p=p / p.sum()) for p in (pays, is_paid))
     wealth = rng.normal(4.5, 0.6, accounts) + business

@@ -32,6 +32,8 @@ class Architecture:
     dropout: float
     own_row: bool = False
     edge_columns: bool = False
+    most_columns: int | None = None
+    batch_nodes: int | None = None
 
 
 @dataclass(frozen=True)

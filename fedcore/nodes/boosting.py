@@ -8,6 +8,7 @@ shape, which gives the leaves their values.
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 from scipy.special import log_softmax, softmax
@@ -15,14 +16,16 @@ from scipy.special import log_softmax, softmax
 from fedcore.arrays import Arrays, FloatArray, IntArray, under
 from fedcore.learner import Group, Learner, Terms, Update
 from fedcore.nodes.forest import DEPTH, LEAVES, NO_SPLIT, SPLITS, Bins, Forest, path, with_splits
+from fedcore.nodes.sampling import by_importance, thinned
 from fedcore.releases import LEAF_SUMS, TREE_SHAPES
 
-SHAPES = 8  # proposed in an exchange, by all sites together
-MOST_OF_ONE_SITE = 3
+SHAPES = 6  # proposed for a forest in an exchange, by all sites together
+MOST_OF_ONE_SITE = 2
 SLOTS = 48
 SMALLEST_LEAF = 20  # of a proposed shape, in the proposer's nodes
 FEWEST_SUMMED = 5  # a site adds nothing to a leaf in which it has fewer nodes
-FEWEST_ROWS, MOST_ROWS_GROWN_ON = 1024, 8192
+FEWEST_ROWS, MOST_ROWS = 1024, 2**16  # that a site gives a forest
+SHARE_GROWN_ON, MOST_GROWN_ON = 1 / 3, 4096  # of those, for one shape
 COLUMNS_TRIED = 24  # for a split; a sixth of all, where that is more
 LEARNING_RATE = 0.5  # shared by the trees of one exchange
 L2 = 3.0
@@ -44,7 +47,7 @@ class Rows:
         self.logits, self.trees = np.zeros(self.targets.shape, np.float32), 0
 
     def under(self, forest: Forest) -> FloatArray:
-        self.logits += forest.trees(self.trees).logits(self.bins)
+        self.logits = forest.trees(self.trees).logits(self.bins, self.logits)
         self.trees = len(forest.shapes)
         return self.logits
 
@@ -53,16 +56,18 @@ def rows_with(bins: Bins, targets: FloatArray, *, padded: bool = False) -> Rows:
     """Return the rows that have a target. If they are few, others are `padded` in.
 
     Leaves then hold many nodes even where labels are scarce, and can still part those labels.
+    Of very many rows, a weighted sample is returned.
     """
+    targets = thinned(targets, MOST_ROWS)
     kept = targets.sum(axis=1) > 0
-    if padded:
+    if padded and np.count_nonzero(kept) < FEWEST_ROWS:
         others = np.random.default_rng(0).permutation(np.flatnonzero(~kept))
-        kept[others[: max(FEWEST_ROWS - np.count_nonzero(kept), 0)]] = True
+        kept[others[: FEWEST_ROWS - np.count_nonzero(kept)]] = True
     return Rows(bins[kept], targets[kept].astype(np.float32))
 
 
 class BoostedTrees(Learner):
-    """One forest for each of `training`. All stop when the first's `validation` loss levels off.
+    """One forest for each of `training`. All stop when their loss on `validation` levels off.
 
     The first tree has one leaf, which holds the classes' shares. The site's `secret` decides its
     slots, so that other sites cannot tell which shapes are whose.
@@ -74,7 +79,7 @@ class BoostedTrees(Learner):
         training: Sequence[Rows],
         exchanges: int,
         secret: bytes,
-        validation: Rows | None = None,
+        validation: Sequence[Rows] = (),
     ) -> None:
         super().__init__(exchanges, loss=np.array(0.0), least=np.array(0.0), stale=np.array(0))
         self.name = name
@@ -97,11 +102,12 @@ class BoostedTrees(Learner):
             logits = rows.under(forest_of(self.state, model))
             gradients, hessians = _derivatives(logits, rows.targets)
             proposed = self.state[f"{model}.proposed"]
-            sums += [_leaf_sums(shape, rows.bins, gradients, hessians) for shape in proposed]
+            leaves = [path(shape, rows.bins)[-1] for shape in proposed]
+            sums += [_leaf_sums(leaf - SPLITS, gradients, hessians) for leaf in leaves]
             # The proposals are for after this exchange's trees, so guess what those will add.
             if len(proposed):
                 own = self._trees(proposed, np.array(sums[-len(proposed) :]))
-                logits = logits + own.logits(rows.bins)
+                logits = logits + sum(map(np.take, own.values, leaves, repeat(0)))
             count = int(min(SHAPES / group.size, MOST_OF_ONE_SITE) + rng.random())
             slots.append(_propose(rows, logits, count, rng))
         terms = np.append(sums, self._change_in_loss())
@@ -152,13 +158,14 @@ class BoostedTrees(Learner):
 
     def _change_in_loss(self) -> float:
         """Return what the last exchange's trees added, so that it does not matter who was away."""
-        if not (rows := self.validation):
-            return 0
-        forest = forest_of(self.state, 0)
-        fresh = forest.trees(len(forest.shapes) - int(self.state["0.fresh"]))
-        after = rows.under(forest)
-        gains = log_softmax(after, axis=1) - log_softmax(after - fresh.logits(rows.bins), axis=1)
-        return -float((rows.targets * gains).sum())
+        change = 0.0
+        for model, rows in enumerate(self.validation):
+            forest = forest_of(self.state, model)
+            fresh = int(self.state[f"{model}.fresh"])
+            after = rows.under(forest)
+            before = after - forest.trees(len(forest.shapes) - fresh).logits(rows.bins)
+            change += (rows.targets * (log_softmax(before, 1) - log_softmax(after, 1))).sum()
+        return change
 
 
 def forest_of(arrays: Arrays, prefix: int | str) -> Forest:
@@ -171,10 +178,7 @@ def _derivatives(logits: FloatArray, targets: FloatArray) -> tuple[FloatArray, F
     return weights * p - targets, weights * p * (1 - p)
 
 
-def _leaf_sums(
-    shape: IntArray, bins: Bins, gradients: FloatArray, hessians: FloatArray
-) -> FloatArray:
-    leaf = path(shape, bins)[-1] - SPLITS
+def _leaf_sums(leaf: IntArray, gradients: FloatArray, hessians: FloatArray) -> FloatArray:
     sums = [[np.bincount(leaf, of, LEAVES) for of in each.T] for each in (gradients, hessians)]
     return (np.array(sums) * (np.bincount(leaf, minlength=LEAVES) >= FEWEST_SUMMED)).swapaxes(1, 2)
 
@@ -185,22 +189,27 @@ def _propose(rows: Rows, logits: FloatArray, count: int, rng: np.random.Generato
 
     slots = np.zeros((SLOTS, 1 + 2 * SPLITS))
     bins, columns = rows.bins, rows.bins.shape[1]
-    if len(bins) < 2 * SMALLEST_LEAF or not rows.targets.any():
+    if not count or len(bins) < 2 * SMALLEST_LEAF or not rows.targets.any():
         return slots
     gradients, _ = _derivatives(logits, rows.targets)
     # A row without a target has no gradient, but says as well as any how the Hessian is spread.
     weights = 1.001 - np.square(softmax(logits, axis=1)).sum(axis=1)
+    weights *= np.maximum(rows.targets.sum(axis=1), 1)
     # Two classes' gradients mirror each other.
     targets = gradients[:, 1 if gradients.shape[1] == 2 else 0 :] / weights[:, None]
+    # Growing is most of the work, so it looks mostly at the rows that are still got wrong.
+    errors = np.abs(gradients).sum(axis=1)
+    size = np.clip(SHARE_GROWN_ON * len(bins), FEWEST_ROWS, MOST_GROWN_ON)
     for slot in rng.permutation(SLOTS)[:count]:
-        some = rng.permutation(len(bins))[:MOST_ROWS_GROWN_ON]
+        some, factors = by_importance(errors + errors.mean() / 2 + 1e-9, size, rng)
         grower = DecisionTreeRegressor(
             max_depth=DEPTH,
             min_samples_leaf=SMALLEST_LEAF,
             max_features=min(max(COLUMNS_TRIED, columns // 6), -(-columns // 2)),
             random_state=rng.integers(2**31),
         )
-        tree = grower.fit(bins[some].astype(np.float32), targets[some], weights[some]).tree_
+        x = np.asfortranarray(bins[some], np.float32)
+        tree = grower.fit(x, targets[some], weights[some] * factors, check_input=False).tree_
         shape, pending = STUMP[0].copy(), [(0, 0)]
         for theirs, ours in pending:
             if (left := tree.children_left[theirs]) >= 0:

@@ -19,6 +19,7 @@ SPLITS, LEAVES = 2**DEPTH - 1, 2**DEPTH
 NO_SPLIT = 255
 # Bins to a standard deviation near the mean. The last one starts about 7 deviations from it.
 BINS_PER_UNIT = 48
+ROWS_AT_ONCE = 8192  # they stay in the cache while all trees read them
 
 
 class Forest(NamedTuple):
@@ -28,11 +29,18 @@ class Forest(NamedTuple):
     def trees(self, start: int, stop: int | None = None) -> "Forest":
         return Forest(self.shapes[start:stop], self.values[start:stop])
 
-    def logits(self, bins: Bins) -> FloatArray:
-        """Map `bins` [rows, columns] to [rows, classes]."""
+    def logits(self, bins: Bins, earlier: FloatArray | None = None) -> FloatArray:
+        """Map `bins` [rows, columns] to [rows, classes].
+
+        Trees are added one by one to the logits of any `earlier` ones, so that a forest gives the
+        same bits whole or in pieces.
+        """
         total = np.zeros((len(bins), self.values.shape[2]), np.float32)
-        for shape, values in zip(*self, strict=True):
-            total += values.take(path(shape, bins)[-1], axis=0)
+        total += 0 if earlier is None else earlier
+        for start in range(0, len(bins), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            for shape, values in zip(*self, strict=True):
+                total[rows] += values.take(path(shape, bins[rows])[-1], axis=0)
         return total
 
     def contributions(self, bins: Bins, of_class: int) -> FloatArray:

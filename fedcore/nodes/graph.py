@@ -40,11 +40,19 @@ class View(NamedTuple):
     # Whether `x` is already a mean over each node's neighbors at all sites.
     summed: bool = False
     links: Links | None = None  # what the network reads in place of `adjacency`
+    shows_labels: bool = False  # whether `x` ends with the training labels, one-hot
 
     @property
     def inputs(self) -> Inputs:
         edges = (self.links.directed, self.links.columns.shape[1]) if self.links else (False, 0)
         return Inputs(self.x.shape[1], self.summed, *edges)
+
+    def among(self, nodes: IntArray) -> Self:
+        """Return the view on the sorted `nodes`, with the edges that join two of them."""
+        if len(nodes) == self.x.shape[0]:
+            return self
+        adjacency, links = self.adjacency[nodes][:, nodes], self.links and self.links.among(nodes)
+        return self._replace(x=self.x[nodes], adjacency=adjacency, links=links)
 
 
 class Graph(NamedTuple):
@@ -56,20 +64,26 @@ class Graph(NamedTuple):
 
     @classmethod
     def of(cls, view: View, device: torch.device, *, dense: bool = False) -> Self:
-        def placed(matrix: csr_array) -> Tensor:
-            return torch.as_tensor(matrix.toarray(), dtype=torch.float32, device=device)
-
-        dense = dense or view.x.nnz > DENSE_FROM * view.x.shape[0] * view.x.shape[1]
         index = view.links.ends if view.links else np.stack(view.adjacency.nonzero())
         return cls(
-            placed(view.x) if dense else SparseMatrix(view.x, device),
+            _dense(view.x, device) if dense or view.shows_labels else placed(view.x, device),
             torch.as_tensor(index, dtype=torch.int64, device=device),
-            placed(view.links.columns) if view.links and view.inputs.edge_dim else None,
+            _dense(view.links.columns, device) if view.links and view.inputs.edge_dim else None,
         )
 
     @property
     def device(self) -> torch.device:
         return self.edge_index.device
+
+
+def placed(matrix: csr_array, device: torch.device) -> Tensor | SparseMatrix:
+    """Return `matrix` on the `device`, in the form that is quicker to multiply by."""
+    is_full = matrix.nnz >= DENSE_FROM * matrix.shape[0] * matrix.shape[1]
+    return _dense(matrix, device) if is_full else SparseMatrix(matrix, device)
+
+
+def _dense(matrix: csr_array, device: torch.device) -> Tensor:
+    return torch.as_tensor(matrix.toarray(), dtype=torch.float32, device=device)
 
 
 def narrowed(view: View, rows: IntArray, device: torch.device) -> Graph:

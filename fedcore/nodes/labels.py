@@ -49,6 +49,15 @@ def without_lone_examples(labels: Labels, holders: IntArray) -> Labels:
     )
 
 
+def validation_halves(labels: Labels, seed: int) -> IntArray:
+    """Deal each class's validation nodes evenly into the halves 0 and 1. Other nodes get -1."""
+    members = np.random.default_rng(seed).permutation(np.flatnonzero(labels.validates))
+    members = members[np.argsort(labels.classes[members], kind="stable")]
+    halves = np.full(len(labels.split), -1, np.int8)
+    halves[members] = (np.arange(len(members)) + seed % 2) % 2
+    return halves
+
+
 def class_counts(labels: Labels) -> IntArray:
     """Count the train and val labels of two classes: in row 0 if the site has both, else in 1."""
     counts = np.bincount(labels.classes[labels.trains | labels.validates], minlength=2)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import ndtr
 
 from fedcore.arrays import FloatArray, IntArray
 from fedcore.data.forms import Split
@@ -22,15 +23,16 @@ def label_bias(scores: FloatArray, split: IntArray, labels: IntArray) -> FloatAr
     show that this misleads. It shows in `scores` from features alone, which then differ between
     the validation nodes and those without a usable label.
     """
-    from scipy.stats import mannwhitneyu  # half a second, which `trellis score` should not pay
 
     classes = scores.shape[1]
     validating = scores[split == Split.VAL]
     others = scores[np.isin(split, [Split.NONE, Split.TEST])]
     if not (len(validating) and len(others) and Split.TRAIN in split):
         return np.zeros(classes, np.float32)
-    wins, p_values = mannwhitneyu(validating, others, method="asymptotic")
-    shifts = np.abs(wins / len(validating) / len(others) - 0.5)
+    # The Mann-Whitney test. Importing SciPy's would take a tenth of a run on Cora.
+    shifts = np.abs(np.array(list(map(_auc, validating.T, others.T))) - 0.5)
+    m, n = len(validating), len(others)
+    p_values = 2 * ndtr(-shifts / np.sqrt((m + n + 1) / (12 * m * n)))
     biased = ((shifts > LEAST_SHIFT) & (p_values < CHANCE / classes)).any()
     taught = np.bincount(labels[split == Split.TRAIN], minlength=classes)
     return (biased * taught / taught.sum()).astype(np.float32)
@@ -47,6 +49,12 @@ def others_labels(adjacency: csr_array, labels: IntArray, bias: FloatArray) -> l
     A node's own label has no part in its row, so validation nodes stay held out.
     """
     return _beyond_bias(_one_and_two_hops, adjacency, labels, bias)
+
+
+def _auc(first: FloatArray, second: FloatArray) -> float:
+    ordered = np.sort(second)
+    below = np.searchsorted(ordered, first, "left") + np.searchsorted(ordered, first, "right")
+    return float(below.mean() / 2 / len(second))
 
 
 def _beyond_bias(

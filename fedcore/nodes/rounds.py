@@ -18,7 +18,7 @@ from fedcore.releases import NETWORK_WEIGHTS, VALIDATION_GAIN, Release
 from fedcore.weights import flat_weights, load_flat_weights, module_state
 
 # A loss counts as lower only by this share or more.
-LEAST_GAIN = 0.01
+LEAST_GAIN = 0.02
 
 
 class GraphNetwork(Learner):
@@ -28,11 +28,21 @@ class GraphNetwork(Learner):
     Without, it is by their accuracy. Each site says how much better an average does than the best
     so far, so the two are compared on the same sites, whoever was away. The last average needs a
     step of its own for that. Buffers, such as BatchNorm's, stay at the site.
+
+    A site that trains in batches is judged on one of them, and gives the trainer `of_round`.
     """
 
     name = "network"
 
-    def __init__(self, trainer: Trainer, graph: Graph, labels: Labels, rounds: int) -> None:
+    def __init__(
+        self,
+        trainer: Trainer,
+        graph: Graph,
+        labels: Labels,
+        rounds: int,
+        of_round: Callable[[int], Trainer] | None = None,
+    ) -> None:
+        self.of_round = of_round
         self.network = trainer.network
         self.trainer = trainer
         self.graph = graph
@@ -62,7 +72,8 @@ class GraphNetwork(Learner):
         if self.steps + 1 == self.most_steps:
             return Update(terms, metrics)
         if examples := np.count_nonzero(self.labels.trains):
-            metrics["loss"] = Measure(self.trainer.train().item(), int(examples))
+            train = self.of_round(self.steps).eager_round if self.of_round else self.trainer.train
+            metrics["loss"] = Measure(train().item(), int(examples))
         self._keep("trained", self._buffers())
         terms[NETWORK_WEIGHTS] = flat_weights(self.network)
         return Update(terms, metrics, round=self.steps + 1)

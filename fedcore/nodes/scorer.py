@@ -5,15 +5,20 @@ model learns from each. They ignore edges, so no label reaches a score through a
 A further one is self-trained on all labels and the blend's pseudo-labels. Its scores never leave.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.sparse import csr_array, diags_array
 from scipy.special import softmax
+from torch import Tensor
 
 from fedcore.arrays import BoolArray, FloatArray, IntArray
 from fedcore.data.forms import Encoded
-from fedcore.nodes.graph import divide_rows, side_by_side
+from fedcore.layers import SparseMatrix
+from fedcore.nodes.graph import divide_rows, placed, side_by_side
+from fedcore.nodes.sampling import thinned
 
 FOLDS = 4
 NO_FOLD = -1
@@ -22,6 +27,7 @@ RANDOM_UNITS = 64
 FEWEST_COUNTED = 3
 LOCAL_STEPS = 15
 SELF_TRAINING_STEPS = 25
+MOST_LABELLED_ROWS = 2**15
 MOST_SELF_TRAINING_ROWS = 8192
 LEARNING_RATE = 12.0
 WEIGHT_DECAY = 1e-4
@@ -78,26 +84,31 @@ def scorer_inputs(features: Encoded, rarity: FloatArray, projection: FloatArray)
     return side_by_side(divide_rows(discrete, lengths), continuous / 2, curves, bias)
 
 
-def train_scorer(weights: FloatArray, examples: list[Examples], steps: int) -> FloatArray:
-    """Return `weights` [models, width, classes] after a site's gradient steps for each model."""
-    trained = weights.astype(np.float32)
-    for model, (rows, targets) in zip(trained, examples, strict=True):
-        if not len(targets):
-            continue
-        rate = min(LEARNING_RATE, 2 / _curvature(rows))
-        columns = rows.T.tocsr() * np.float32(rate)
-        shares = targets.sum(axis=1, keepdims=True)
-        for _ in range(steps):
-            errors = softmax(rows @ model, axis=1) * shares - targets
-            model *= 1 - rate * WEIGHT_DECAY
-            model -= columns @ errors
-    return trained.clip(-LARGEST_WEIGHT, LARGEST_WEIGHT)
+class Regression:
+    """Gradient descent on one set of examples, on the site's device."""
+
+    def __init__(self, examples: Examples, device: torch.device) -> None:
+        rows, targets = examples
+        self.rate = min(LEARNING_RATE, 2 / _curvature(rows)) if len(targets) else 0
+        self.rows = placed(rows, device)
+        self.targets = torch.as_tensor(targets, dtype=torch.float32, device=device)
+
+    def descend(self, start: FloatArray, steps: int) -> Tensor:
+        """Return the weights [width, classes] that lie so many `steps` from `start`."""
+        weights, shares = self.targets.new_tensor(start), self.targets.sum(dim=1, keepdim=True)
+        # Written out, since autograd's bookkeeping would take longer than these small products.
+        rows, columns = _products(self.rows)
+        for _ in range(steps if len(shares) else 0):
+            errors = (rows(weights).T.softmax(dim=0).T * shares).sub_(self.targets)
+            weights.mul_(1 - self.rate * WEIGHT_DECAY).sub_(columns(errors), alpha=self.rate)
+        return weights.clamp_(-LARGEST_WEIGHT, LARGEST_WEIGHT)
 
 
-def labelled(rows: csr_array, labels: IntArray, members: BoolArray, classes: int) -> Examples:
-    """Return the examples of `members`, each with an equal share."""
-    one_hot = np.eye(classes, dtype=np.float32)[labels[members]]
-    return Examples(rows[members], one_hot / max(len(one_hot), 1))
+def labelled_sample(one_hot: FloatArray) -> tuple[IntArray, FloatArray]:
+    """Return the nodes that a model learns from, and their targets, which add up to 1."""
+    targets = thinned(one_hot, MOST_LABELLED_ROWS)
+    chosen = np.flatnonzero(targets.any(axis=1))
+    return chosen, targets[chosen] / max(targets.sum(), 1)
 
 
 def self_training_sample(
@@ -123,6 +134,11 @@ def look_ahead(average: FloatArray, previous: FloatArray) -> FloatArray:
 def class_scores(weights: FloatArray, x: csr_array) -> FloatArray:
     """Return each model's class probabilities: [nodes, models, classes]."""
     return softmax(np.stack([x @ model for model in weights], axis=1), axis=2)
+
+
+def _products(x: Tensor | SparseMatrix) -> list[Callable[[Tensor], Tensor]]:
+    """Return the products with `x` and with its transpose."""
+    return [x.matmul, x.T.matmul] if isinstance(x, Tensor) else [x.rows.times, x.columns.times]
 
 
 def _curvature(rows: csr_array) -> float:

@@ -21,6 +21,8 @@ AFFINITY_PRIOR = 5
 LATE_GUESS = (0.3, 0.0, 0.2, 0.0, 0.0)
 # Self-training's first average is timid, and the blend's pull would deny it a large weight.
 FIRST_AVERAGE_GAIN = 4
+# Where edges say nothing, kinship is large noise. Made small, it needs many examples to count.
+KINSHIP_BESIDE_TREES = 0.1
 PRIVATE_GUESS = 0.3  # of the model that sites share under epsilon
 
 
@@ -59,6 +61,8 @@ def gather(
     `private` is class probabilities.
     """
     absent = np.zeros_like(kinship)
+    if trees is not None:
+        kinship = kinship * KINSHIP_BESIDE_TREES
     pieces = [*map(log_odds, hops), *hops, *training_labels(adjacency, labels, bias), kinship]
     pieces.append(absent if late.network is None else log_odds(late.network))
     if late.self_trained is None:
@@ -85,6 +89,7 @@ def first_guess(hops: int, trees: bool = False, network: bool = False) -> FloatA
     if not trees:
         return guess
     guess[np.setdiff1d(np.arange(len(guess)), label_pieces(hops))] = 0
+    guess[2 * (hops + 1) + 5] = 1  # self-training, which runs where labels are too few for trees
     return np.append(guess, [0.5, 0.5] if network else [1, 0])
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.optim.sgd import sgd
 
@@ -13,6 +14,7 @@ from fedcore.arrays import FloatArray, IntArray
 from fedcore.nodes.architecture import Schedule
 from fedcore.nodes.classifier import Gcn, is_recorded
 from fedcore.nodes.graph import Graph, View, narrowed
+from fedcore.nodes.label_inputs import masked
 from fedcore.recording import Workspace, record
 
 Update = Callable[[list[Tensor]], None]
@@ -46,6 +48,7 @@ class Trainer:
             graph, targets = narrowed(view, rows, graph.device), targets[rows]
         self.network = network
         self.graph = graph
+        self.shows_labels = view.shows_labels
         self.targets = torch.as_tensor(targets, dtype=torch.float32, device=graph.device)
         self.schedule = schedule
         self.proximal_mu = proximal_mu
@@ -69,8 +72,11 @@ class Trainer:
         update = self._sgd if self.schedule.optimizer == "sgd" else self._fresh_adam()
         losses = []
         for _ in range(self.schedule.local_steps):
-            logits = self.network(*self.graph)[: len(self.targets)]
-            loss = -(self.targets * logits.log_softmax(dim=1)).sum()
+            graph, targets = self.graph, self.targets
+            if self.shows_labels:
+                graph, targets = masked(graph, targets)
+            logits = self.network(*graph)[: len(targets)]
+            loss = F.cross_entropy(logits, targets, reduction="sum")
             gradients = list(torch.autograd.grad(loss, self.parameters, materialize_grads=True))
             if self.proximal_mu:
                 triples = zip(gradients, self.weights, start, strict=True)

@@ -35,6 +35,14 @@ class ClassifierSettings(Section):
     """Whether the network keeps a node's own row apart from its neighbors'."""
     edge_columns: bool = Field(default_factory=_unless_gcn)
     """Whether the network reads the edges' direction, repeats and columns."""
+    most_columns: int | None = Field(
+        default_factory=lambda keys: 512 if keys.get("network") == "gfl-sar" else None, ge=1
+    )
+    """Without feature sums, a blended network reads the linear models' scores for wider rows."""
+    batch_nodes: int | None = Field(
+        default_factory=lambda keys: 16384 if _unless_gcn(keys) else None, ge=16
+    )
+    """A site with more nodes gives the network one part at a time; `null` for no limit."""
     dropout: float = Field(
         default_factory=lambda keys: 0.2 if _unless_gcn(keys) else 0.5, ge=0, lt=1
     )

@@ -71,6 +71,21 @@ def test_resuming_a_finished_run_changes_nothing(stored):
     assert contents(stored / "finished") == before
 
 
+def test_a_finished_run_is_rescored_as_it_scored(stored):
+    before = contents(stored / "finished")
+    sites = {folder.name: folder for folder in (stored / "data").iterdir()}
+    if stored.name == "nodes":
+        with pytest.raises(PolicyError, match="a refuses neighbors=scores"):
+            trellis.run(sites=sites, rescore=stored / "finished", out=stored / "refused")
+        for folder in sites.values():
+            (folder / "site.yaml").write_text("allow: [scores]")
+    result = trellis.run(sites=sites, rescore=stored / "finished", out=stored / "again")
+    (written,) = (result.folder / "sites/a").glob("*.csv")
+    table, expected = (pd.read_csv(path, dtype=TEXTS) for path in (written, stored / "scored.csv"))
+    pd.testing.assert_frame_equal(table, expected, atol=0.011)
+    assert contents(stored / "finished") == before
+
+
 @pytest.mark.parametrize("run", ["finished", "stopped"])
 def test_a_run_is_still_reported(stored, run):
     write_report(stored / run)

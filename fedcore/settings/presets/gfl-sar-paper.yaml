@@ -10,6 +10,7 @@ classifier:
   blend: false
   own-row: false
   edge-columns: false
+  batch-nodes: null
   patience: null
   hidden: 32
   heads: 4

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from scipy.sparse import csr_array
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score
@@ -28,12 +29,12 @@ def test_scores_say_little_more_of_the_features_than_the_predicted_class(columns
         return scorer.scorer_inputs(encoded(rows), np.empty(0, np.float32), projection)
 
     x, folds = inputs(known), scorer.deal_folds(600, seed=0)
-    examples = [
-        scorer.labelled(x, logits.argmax(axis=1), folds == f, classes) for f in range(scorer.FOLDS)
-    ]
-    weights = np.zeros((scorer.FOLDS, x.shape[1], classes), np.float32)
-    for _ in range(7):
-        weights = scorer.train_scorer(weights, examples, scorer.LOCAL_STEPS)
+    one_hot, trained = np.eye(classes)[logits.argmax(axis=1)], []
+    for members in (folds == fold for fold in range(scorer.FOLDS)):
+        examples = scorer.Examples(x[members], one_hot[members] / members.sum())
+        regression = scorer.Regression(examples, torch.device("cpu"))
+        trained.append(regression.descend(np.zeros((x.shape[1], classes)), 7 * scorer.LOCAL_STEPS))
+    weights = np.stack(trained)
 
     def sent(rows, coarse=True):
         scores = scorer.class_scores(weights, inputs(rows))

@@ -1,4 +1,5 @@
 import numpy as np
+import torch
 from scipy.sparse import csr_array
 
 from fedcore.learner import Group
@@ -6,13 +7,16 @@ from fedcore.nodes import scorer
 from fedcore.nodes.learners import Scorer
 from fedcore.releases import LINEAR_WEIGHTS
 
+CPU = torch.device("cpu")
+
 
 def scorers(exchanges):
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(200, 5)).astype(np.float32)
     labels = (rows[:, 0] > 0).astype(int)
     halves = (np.arange(200) % 2 == site for site in range(2))
-    return [Scorer([scorer.labelled(csr_array(rows), labels, m, 2)], exchanges) for m in halves]
+    examples = (scorer.Examples(csr_array(rows[m]), np.eye(2)[labels[m]] / 100) for m in halves)
+    return [Scorer([each], exchanges, CPU) for each in examples]
 
 
 def test_two_sites_learn_the_one_column_that_matters(fit_together):

@@ -164,6 +164,17 @@ def test_nodes_match_the_local_engine_though_stopped_while_a_site_works(federati
     check_nothing_of_the_sites_is_at_the_coordinator(federation)
 
 
+def test_rescoring_that_run_repeats_each_site_s_table_in_a_new_folder(federation):
+    federation.serve("nodes")
+    run = federation.run("rescored", "--rescore", "run-1")
+    assert run.wait() == 0, run.output
+    for name in SITES:
+        results = federation.machines[name].view / "results"
+        first, second = results.glob(f"*/sites/{name}/predictions.csv")
+        assert first.read_text() == second.read_text()
+    check_nothing_of_the_sites_is_at_the_coordinator(federation)
+
+
 def test_a_failing_site_sends_only_the_kind_of_its_error(federation):
     federation.serve("nodes")
     run = federation.run("run-2", "--set=task=nodes", "--set=encrypt=false")
