@@ -121,5 +121,6 @@ class CrossEdges:
                 return matrix_to_arrays(opened.astype(np.float32))
 
             owed += matrix_from_arrays(await self.federation.once(release.name, seal, read))
-        places = (np.ones(len(wants), np.float32), (wants, np.arange(len(wants))))
+        ends = np.array([wants, np.arange(len(wants))], np.int32)  # or the result's are 64-bit
+        places = (np.ones(len(wants), np.float32), tuple(ends))
         return csr_array(places, shape=(terms.shape[0], len(wants))) @ owed

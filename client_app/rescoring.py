@@ -42,14 +42,17 @@ async def rescore(site: Site[Any], federation: Federation, model_dir: Path) -> O
 
 async def _rescore_nodes(site: Site[GraphPart], federation: Federation, model_dir: Path) -> Outcome:
     """Take part in the model's neighbor sums anew, and keep those with it."""
-    frozen = nodes.NodesModel.load(model_dir, site.device).for_graph(site.data, site.warn)
+    frozen = nodes.NodesModel.load(model_dir, site.device)
+    labels = labels_of(site.data, site.schema, frozen.positive)
+    # A new week's transactions may share hardly an edge with the old ones.
+    if not frozen.has_labels_like(site.data, labels.classes):
+        frozen = frozen.for_graph(site.data, site.warn)
     pipeline = frozen.pipeline(site.shared, shared=site.shared is not site.data)
     await pipeline.exchange(federation.edges)
     model = nodes.NodesModel.of(pipeline, federation.edges.received, frozen.usual)
 
     # Any label that the models did not see tests them.
-    labels, learned = labels_of(site.data, site.schema, model.positive), pipeline.learned
-    seen = np.isin(learned.get("split", site.data.split), [Split.TRAIN, Split.VAL])
+    seen = np.isin(pipeline.learned.get("split", site.data.split), [Split.TRAIN, Split.VAL])
     split = np.where((labels.split == Split.NONE) | seen, Split.NONE, Split.TEST)
     return Outcome(deliver(site, model, labels._replace(split=split)))
 

@@ -23,6 +23,7 @@ from fedcore.settings.loading import parse_assignments
 from trellis.cli import app
 
 ROOT = Path(__file__).parents[1]
+AMLSIM_FILES = ("nodes.csv", "transactions.csv")
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -157,6 +158,19 @@ def test_the_deployment_commands_that_need_no_server_run(tmp_path, monkeypatch):
     ):
         assert CliRunner().invoke(app, command, catch_exceptions=False).exit_code == 0
     assert sorted(path.stem for path in tmp_path.glob("kits/*/sites/*.pub")) == ["a", "b", "d"]
+
+
+@pytest.mark.data("AMLSim")
+def test_the_transactions_walk_through_runs(data_root, tmp_path):
+    """Here on the first 1,000 accounts."""
+    nodes, transfers = (pd.read_csv(data_root / "AMLSim" / name) for name in AMLSIM_FILES)
+    nodes[:1000].to_csv(tmp_path / "nodes.csv", index=False)
+    transfers.iloc[:, :2] %= 1000
+    transfers[::20].to_csv(tmp_path / "transactions.csv", index=False)
+    script = "".join(blocks(ROOT / "docs/transactions.md", "sh"))
+    run_block(["bash", "-ec"], script.replace("run --site", "run --set rounds=1 --site"), tmp_path)
+    for table in ("runs/later/sites/site-0/predictions.csv", "offline.csv"):
+        assert pd.read_csv(tmp_path / table).flagged.any()
 
 
 def test_the_event_log_walk_through_runs_and_its_verdicts_help(tmp_path):

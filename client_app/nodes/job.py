@@ -16,9 +16,10 @@ from fedcore import releases
 from fedcore.arrays import FloatArray
 from fedcore.data import scaling
 from fedcore.data.forms import GraphPart
-from fedcore.nodes.labels import class_counts
+from fedcore.nodes.labels import Labels, class_counts
 from fedcore.nodes.stacking import affinity_terms
 from fedcore.nodes.threshold import score_counts
+from fedcore.seeds import derive_seed
 
 
 async def train(local: LocalNodes, federation: Federation) -> int | None:
@@ -39,6 +40,7 @@ async def train(local: LocalNodes, federation: Federation) -> int | None:
             local.learned["affinity"] = await federation.sum(releases.CLASS_AFFINITY, terms)
         if design.trees:
             await federation.fit(local.trees())
+            local.free_tree_inputs()
         if local.has_few_labels:
             await federation.fit(local.blend(complete=False))
             await federation.fit(local.self_training())
@@ -71,19 +73,19 @@ async def classify(site: Site[GraphPart], federation: Federation) -> Outcome:
     elif federation.vault:
         local.spare_lone_examples(federation.class_holders)
     best_round = await train(local, federation)
-    model = NodesModel.of(local, federation.edges.received)
-    return Outcome(deliver(site, model, local.labels, scores_alone(local)), best_round)
+    model, labels = NodesModel.of(local, federation.edges.received, local.usual), local.labels
+    del local, federation.edges.received[:]  # what follows needs as much memory again
+    return Outcome(deliver(site, model, labels, scores_alone(site, labels)), best_round)
 
 
-def scores_alone(joined: LocalNodes) -> FloatArray | None:
+def scores_alone(site: Site[GraphPart], labels: Labels) -> FloatArray | None:
     """Train again with no other site, if held-out nodes can compare the two. Nothing is sent."""
-    site, labels = joined.site, joined.labels
     tested = labels.classes[labels.judged] == labels.positive
     wanted = site.settings.strategy != "alone" and site.settings.classifier.compare_alone
     if not (wanted and tested.any() and not tested.all()):
         return None
     settings = site.settings.model_copy(update={"strategy": "alone", "neighbors": "none"})
-    alone = Alone(joined.seed_for("alone"))
+    alone = Alone(derive_seed(settings.seed, site.name, "alone"))
     totals = {"sites": 1, "train": site.data.counts()["train"]}
     site = replace(site, shared=site.data, settings=settings, warn=lambda _: None)
     local = LocalNodes(site, alone.learned, totals)

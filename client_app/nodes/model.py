@@ -11,12 +11,12 @@ import pandas as pd
 import torch
 from scipy.sparse import csr_array, hstack
 
-from client_app.nodes.drift import Usual, describe_drift, usual_values
+from client_app.nodes.drift import Usual, describe_drift
 from client_app.nodes.pipeline import Design, Pipeline
 from client_app.nodes.reasons import reasons
 from client_app.nodes.saved_sums import SavedSums, offline
 from fedcore import storage
-from fedcore.arrays import Arrays, FloatArray, under
+from fedcore.arrays import Arrays, FloatArray, IntArray, under
 from fedcore.data.forms import GraphPart, Split
 from fedcore.data.problems import counted
 from fedcore.data.schema import Schema
@@ -31,6 +31,8 @@ TIME_FILE = "summed-at.txt"
 # What is kept for each node, and what a new node gets.
 BY_NODE = dict.fromkeys(["labels", "val_labels", "shown_labels", "folds", "val_halves"], -1)
 BY_NODE["split"] = Split.NONE
+# Ids mean the same nodes if, of at least so many telling labels, this share is unchanged.
+FEWEST_LABELS, LEAST_KEPT = 10, 0.9
 SPLITS = np.array([None, "train", "val", "test"], object)
 
 
@@ -46,11 +48,10 @@ class NodesModel:
     device: torch.device
 
     @classmethod
-    def of(cls, pipeline: Pipeline, received: list[csr_array], usual: Usual | None = None) -> Self:
+    def of(cls, pipeline: Pipeline, received: list[csr_array], usual: Usual) -> Self:
         """Keep what `pipeline` has learned, and the neighbor sums that it has just `received`."""
         nothing = csr_array((pipeline.adjacency.shape[0], 0))
         sums = SavedSums.of(pipeline.data, hstack([nothing, *received], "csr", np.float32))
-        usual = usual_values(pipeline) if usual is None else usual
         return cls(
             pipeline.design, pipeline.learned, sums, datetime.now(UTC), usual, pipeline.device
         )
@@ -122,6 +123,16 @@ class NodesModel:
         if drift := describe_drift(self.usual, pipeline):
             warn(drift)
         return model.predict(pipeline)[0]
+
+    def has_labels_like(self, data: GraphPart, classes: IntArray) -> bool:
+        """Whether the saved nodes outside the commonest class have kept their labels."""
+        if "labels" not in self.learned:
+            return False
+        saved = np.maximum(self.learned["labels"], self.learned["val_labels"])
+        commonest = np.bincount(saved[saved >= 0], minlength=1).argmax()
+        saved = np.append(saved, -1)[self.sums.find(data)]
+        kept = (saved == classes)[(saved >= 0) & (saved != commonest) & (classes >= 0)]
+        return bool(len(kept) >= FEWEST_LABELS and kept.mean() >= LEAST_KEPT)
 
     def for_graph(self, data: GraphPart, warn: Callable[[str], None]) -> Self:
         """Forget the saved nodes if `data` uses their ids for others."""

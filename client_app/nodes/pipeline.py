@@ -185,7 +185,7 @@ class Pipeline:
             chains.advance(received)
             if hop == 0:
                 edges.audit(received[:, -1])
-        self.hops = [each.mean(axis=1) for each in (chains.exact, *chains.hops[1:])]
+        self.hops = chains.means
         if "risk.0.shapes" in learned:
             forests = [
                 forest_of(learned, f"risk.{number}") for number in range(context.RISK_FORESTS)

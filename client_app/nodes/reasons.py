@@ -5,7 +5,7 @@ linear model does. Known positives next to the node count too.
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,9 @@ class Column(NamedTuple):
     values: FloatArray  # [own nodes]
 
 
+Scaled = tuple[Column, Scale | None]
+
+
 def reasons(pipeline: Pipeline, nodes: IntArray, positive: int) -> TextArray:
     """Return up to `REASONS` texts for each of `nodes`, the strongest first."""
     texts = np.full((len(nodes), REASONS), None, object)
@@ -40,9 +43,11 @@ def reasons(pipeline: Pipeline, nodes: IntArray, positive: int) -> TextArray:
         return texts
     nearby, nearby_credit = _known_positives(pipeline, positive)
 
+    own_column = cache(partial(_own_column, pipeline))
+
     @cache
     def wording(number: int) -> tuple[str, Callable[[int], str]]:
-        column = _column(pipeline, number - 1) if number else nearby
+        column = _column(pipeline, number - 1, own_column) if number else nearby
         return column.name, _wording(column)
 
     for start in range(0, len(nodes), ROWS_AT_ONCE):
@@ -82,24 +87,29 @@ def _margin(by_class: FloatArray, positive: int) -> FloatArray:
     return by_class[:, positive] - np.delete(by_class, positive, axis=1).mean(axis=1)
 
 
-def _column(pipeline: Pipeline, number: int) -> Column:
+def _column(pipeline: Pipeline, number: int, own_column: Callable[[int], Scaled]) -> Column:
     """Describe a column of `pipeline.bins` or, without trees, of `pipeline.features`."""
-    discrete, continuous = pipeline.features
-    read = pipeline.learned.get("tree_columns", np.arange(discrete.shape[1]))
     around = [*context.AROUND, *["all neighbors"] * (pipeline.totals is not None)]
-    width = len(read) + continuous.shape[1]
+    width = len(_discrete_read(pipeline)) + pipeline.features.continuous.shape[1]
     if (risk := number - width * (1 + len(around))) >= 0:
         return Column(RISKS[risk], pipeline.risks[:, risk])
     block, place = divmod(number, width)
-    if place < len(read):
-        column, scale = _discrete(pipeline, read[place]), None
-    else:
-        column, scale = _continuous(pipeline, place - len(read))
+    column, scale = own_column(place)
     if not block:
         return column
     means = unbinned(pipeline.bins[:, number])
     name = f"{column.name}, {'typical' if scale else 'mean'} of {around[block - 1]}"
     return Column(name, scale.undo(means) if scale else means)
+
+
+def _discrete_read(pipeline: Pipeline) -> IntArray:
+    return pipeline.learned.get("tree_columns", np.arange(pipeline.features.discrete.shape[1]))
+
+
+def _own_column(pipeline: Pipeline, place: int) -> Scaled:
+    if place < len(read := _discrete_read(pipeline)):
+        return _discrete(pipeline, read[place]), None
+    return _continuous(pipeline, place - len(read))
 
 
 def _continuous(pipeline: Pipeline, number: int) -> tuple[Column, Scale]:

@@ -9,6 +9,7 @@ import numpy as np
 from client_app.accountant import Accountant
 from client_app.job import Site
 from client_app.nodes.columns import suits_trees
+from client_app.nodes.drift import Usual, usual_values
 from client_app.nodes.pipeline import Design, Pipeline
 from fedcore.arrays import Arrays, BoolArray, FloatArray, IntArray
 from fedcore.data import scaling
@@ -211,6 +212,15 @@ class LocalNodes(Pipeline):
         chosen, kept = scorer.self_training_sample(self._targets(), self.labels.trains, seed)
         examples = scorer.Examples(self.inputs(self.features, chosen), kept)
         return SelfTraining(examples, self.device, self.used_columns)
+
+    @cached_property
+    def usual(self) -> Usual:
+        return usual_values(self)
+
+    def free_tree_inputs(self) -> None:
+        """Keep what the model needs of the summaries and bins, and make room for the network."""
+        _ = self.usual, self.tree_logits
+        del self.summaries, self.bins
 
     def network(self) -> GraphNetwork:
         settings, labels, targets = self.settings, self.labels, self._targets()

@@ -19,7 +19,7 @@ OWN_WEIGHT = 2
 
 
 class Chains:
-    """A site's scores after each hop so far: `hops[t]` is [own nodes, folds, classes].
+    """A site's `latest` scores [own nodes, folds, classes], and their `means` after each hop.
 
     With `disclose`, training nodes send their labels in place of scores.
     """
@@ -35,8 +35,8 @@ class Chains:
         disclose: bool = False,
     ) -> None:
         own = len(scores)
-        self.exact = scores
-        self.hops = [coarsened(scores, detail)]
+        self.means = [scores.mean(axis=1)]
+        self.latest = coarsened(scores, detail)
         self.inward = adjacency[:own, :own]
         self.outward = adjacency[:, :own]
         self.folds = folds
@@ -47,7 +47,7 @@ class Chains:
 
     def spoken(self) -> FloatArray:
         """Return what each node adds to its neighbors in the next hop: [own nodes, width]."""
-        scores = self.hops[-1].copy()
+        scores = self.latest.copy()
         members = np.flatnonzero(self.labels >= 0 if self.disclose else self.folds != NO_FOLD)
         if not self.disclose:
             scores[members, self.folds[members]] = 0
@@ -61,8 +61,9 @@ class Chains:
 
     def advance(self, received: FloatArray) -> None:
         """Complete a hop with what other sites added to this site's nodes."""
-        sums = (self.inward @ self.spoken() + received)[:, :-1].reshape(self.hops[0].shape)
-        if len(self.hops) == 1:
+        sums = (self.inward @ self.spoken() + received)[:, :-1].reshape(self.latest.shape)
+        if len(self.means) == 1:
             self.around = sums
-        totals = sums + OWN_WEIGHT * self.hops[-1]
-        self.hops.append(totals / totals.sum(axis=2, keepdims=True))
+        totals = sums + OWN_WEIGHT * self.latest
+        self.latest = totals / totals.sum(axis=2, keepdims=True)
+        self.means.append(self.latest.mean(axis=1))

@@ -85,7 +85,8 @@ def category_shares(edges: Edges, discrete: csr_array, own: int) -> list[csr_arr
     for node in edges.index[: 1 + edges.directed]:
         rows = np.flatnonzero(node < own)
         weights = (1 / np.bincount(node[rows])[node[rows]]).astype(np.float32)
-        shares.append(csr_array((weights, (node[rows], rows)), shape=(own, len(node))) @ discrete)
+        places = tuple(np.array([node[rows], rows], np.int32))
+        shares.append(csr_array((weights, places), shape=(own, len(node))) @ discrete)
     return shares
 
 

@@ -141,6 +141,18 @@ def test_rescoring_hears_of_another_site_s_change_and_names_what_drifted(
     assert fresh.score.tolist() == predictions(result, "south").score.tolist()
 
 
+@pytest.mark.parametrize("same_accounts", [True, False])
+def test_a_week_of_new_partners_keeps_the_saved_labels_only_for_the_same_accounts(
+    trained, tmp_path, same_accounts
+):
+    write_banks(banks := [tmp_path / name for name in NAMES], seed=101, accounts=2400)
+    edit(banks[0] / "nodes.csv", lambda t: t.assign(late=10 + t.index % 3))
+    for bank in banks * same_accounts:
+        shutil.copy(trained.folder.parent / bank.name / "nodes.csv", bank)
+    result = trellis.run(sites=banks, rescore=trained.folder, out=tmp_path / "run")
+    assert (predictions(result).split == "train").any() == same_accounts
+
+
 def test_offline_scoring_says_how_old_its_sums_are_and_what_drifted(
     trained, copies, tmp_path, logged
 ):

@@ -68,17 +68,18 @@ def test_sums_show_training_labels_no_better_than_other_nodes_labels(federate, n
 
 def test_nothing_that_a_node_sends_in_any_hop_depends_on_its_label(federate, monkeypatch):
     spoken, terms = [], Chains.terms
-    monkeypatch.setattr(Chains, "terms", lambda self: spoken.append(self) or terms(self))
+
+    def record(chains):
+        spoken.append((chains, chains.spoken()))
+        return terms(chains)
+
+    monkeypatch.setattr(Chains, "terms", record)
 
     def sent_by_first_site(parts):
         spoken.clear()
         federate(parts, {"rounds": 1})
-        chains = spoken[0]
-        hops, rows = chains.hops, []
-        for done in range(1, len(hops)):
-            chains.hops = hops[:done]
-            rows.append(chains.spoken())
-        return np.stack(rows, axis=1), chains.folds
+        first = spoken[0][0]
+        return np.stack([rows for each, rows in spoken if each is first], axis=1), first.folds
 
     parts = split_up(generate_graph(0, nodes=300, edges=900), 2)
     before, folds = sent_by_first_site(parts)
