@@ -34,12 +34,17 @@ def membership(datasets: list[str], sites: int) -> Rows:
     return found
 
 
+def by_heart(sites: int) -> Rows:
+    return averaged([nodes.membership(nodes.without_signal(800, sites), {})], "{}: random labels")
+
+
 AUDITS: dict[str, Callable[[int], Rows]] = {
     "anomaly": anomaly.rows,
     "anomaly-consent": anomaly.rows_with_consent,
     "nodes": records,
     "fraud": partial(membership, ["AMLSim", "Tolokers", "Minesweeper"]),
     "citations": partial(membership, ["Cora", "CiteSeer", "Cora_ML"]),
+    "by-heart": by_heart,
 }
 
 

@@ -55,9 +55,9 @@ def lower_bound(epsilon: float, trials: int) -> float:
     return bound(testing, max(choosing.ravel(), key=lambda threshold: bound(choosing, threshold)))
 
 
-def print_table(trials: int = 200) -> None:
+def print_table(trials: int = 100) -> None:
     print("\n| Stated epsilon | Lower bound | Without the noise |\n|---|---|---|")
-    for stated in (1, 2, 8):
+    for stated in (1, 2):
         with patch("fedcore.secure.noise.standard_normal", np.zeros):
             bare = lower_bound(stated, trials)
         print(f"| {stated} | {lower_bound(stated, trials):.2f} | {bare:.2f} |", flush=True)

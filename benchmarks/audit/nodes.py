@@ -15,10 +15,12 @@ from client_app.nodes import job
 from client_app.nodes.training import LocalNodes
 from fedcore.arrays import BoolArray, FloatArray
 from fedcore.data import benchmarks
-from fedcore.data.forms import Categories, GraphPart, Split
+from fedcore.data.forms import Categories, Features, GraphPart, Split
 from fedcore.data.nodes_example import generate_graph
 from fedcore.data.partition import deal
+from fedcore.learner import Terms
 from fedcore.nodes import scorer
+from fedcore.nodes.boosting import BoostedTrees, forest_of
 from fedcore.settings import resolve
 
 # What a federation does in which no site.yaml allows anything.
@@ -28,6 +30,15 @@ DEFAULT = {"task": "nodes", "neighbors": "none", "classifier.compare-alone": Fal
 def load(dataset: str, sites: int, seed: int) -> list[GraphPart]:
     settings = resolve({"task": "nodes", "dataset": dataset, "seed": seed})
     return [benchmarks.load_site(settings, index, sites)[1] for index in range(sites)]
+
+
+def without_signal(nodes: int, sites: int) -> list[GraphPart]:
+    """Return a graph with random labels, of which a model can only learn its nodes by heart."""
+    rng = np.random.default_rng(0)
+    columns = Features(nodes, numeric={name: rng.normal(size=nodes) for name in "abcdef"})
+    whole = generate_graph(0, nodes=nodes, edges=nodes)
+    whole = replace(whole, labels=rng.integers(2, size=nodes), indicators=None, columns=columns)
+    return [deal(whole, index, sites, 10000, seed=0) for index in range(sites)]
 
 
 def study(parts: list[GraphPart], keys: dict[str, Any]) -> tuple[Transcript, list[LocalNodes]]:
@@ -48,7 +59,14 @@ def auc(truth: BoolArray, evidence: FloatArray) -> float:
 
 def membership(parts: list[GraphPart], keys: dict[str, Any]) -> dict[str, float]:
     """The attacker holds a node's row, label and neighborhood, and asks whether it trained."""
-    transcript, victims = study(parts, keys)
+    forests, absorb = {}, BoostedTrees.absorb
+
+    def tapped(trees: BoostedTrees, totals: Terms) -> None:
+        absorb(trees, totals)
+        forests[trees.name] = trees.state  # with the trees that early stopping then drops
+
+    with patch.object(BoostedTrees, "absorb", tapped):
+        transcript, victims = study(parts, keys)
     averages = transcript.totals("linear weights")
     others = transcript.totals("linear weights", without_own=True)
     steps = resolve(DEFAULT | keys).classifier.scorer_steps
@@ -58,7 +76,8 @@ def membership(parts: list[GraphPart], keys: dict[str, Any]) -> dict[str, float]
         x = x[:, local.used_columns]
         chances = {"network weights": local.network_scores}
         if local.design.trees:
-            chances["trees"] = softmax(local.tree_logits, axis=1)
+            logits = sum(forest_of(forests["trees"], half).logits(local.bins) for half in range(2))
+            chances["trees"] = softmax(logits / 2, axis=1)
         found = {name: p[np.arange(len(p)), labels] for name, p in chances.items()}
         # A member's gradient points along the other sites' update in every step.
         found["linear weights"] = np.zeros(len(labels))

@@ -43,3 +43,10 @@ def test_score_sums_show_neither_a_label_nor_that_there_is_one():
     as_in_the_first_release = nodes.adjacent_nodes(2, 2, QUICK | {"classifier.fold-all": False})
     assert as_in_the_first_release["whether it has a label"] > 90
     assert nodes.adjacent_nodes(2, 2, QUICK | {"neighbors": "labels"})["its training label"] > 90
+
+
+def test_stopping_early_lessens_what_trees_show_of_which_nodes_trained(monkeypatch):
+    parts, keys = nodes.without_signal(8000, 2), QUICK | {"classifier.tree-steps": 30}
+    assert nodes.membership(parts, keys)["trees"] < 70
+    monkeypatch.setattr("fedcore.nodes.boosting.PATIENCE", 30)
+    assert nodes.membership(parts, keys)["trees"] > 70
