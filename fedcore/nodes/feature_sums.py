@@ -33,7 +33,7 @@ def whole_nodes(totals: csr_array) -> IntArray:
 def summed_view(totals: csr_array, adjacency: csr_array) -> View:
     """Return the view on all nodes whose `totals` are whole, because their owner added to them.
 
-    Under 1-hop sums those are the site's own nodes. Under 2-hop sums the far ends are too.
+    Under 1-hop sums those are the site's own nodes. Under 2-hop sums the halo nodes are too.
     """
     whole = whole_nodes(totals)
     totals = totals[whole]

@@ -21,6 +21,7 @@ from fedcore.data.partition import (
     random_split,
     simple_adjacency,
 )
+from fedcore.data.transactions_example import generate_transactions
 from fedcore.errors import TrellisError
 from fedcore.nodes.scorer import MOST_SELF_TRAINING_ROWS, self_training_sample
 from trellis.local import LocalGrid
@@ -56,6 +57,21 @@ def test_encryption_restarts_and_offline_scoring_all_give_one_result(federate, n
         unlabelled = replace(part, labels=None, split=None)
         scored = NodesModel.load(folder).score(unlabelled, warn=lambda _: None)
         assert scored.to_dict("list") == table.to_dict("list")
+
+
+@pytest.mark.parametrize("neighbors", ["scores", "features-2hop"])
+def test_restarts_change_no_bit_of_trees_or_of_a_network_in_batches(federate, neighbors):
+    """The last site has no label to train or validate on."""
+    parts = split_up(generate_transactions(0, accounts=450, laundering=0.2))
+    parts[2] = replace(parts[2], split=np.full_like(parts[2].split, Split.TEST))
+    keys = GFL_SAR | {"neighbors": neighbors, "rounds": 2, "classifier.batch-nodes": 100}
+    keys |= {"classifier.tree-steps": 4, "classifier.hops": 1, "classifier.scorer-steps": 1}
+    keys |= {"classifier.compare-alone": False}
+    unbroken, restarted = federate(parts, keys), federate(parts, keys, RestartingGrid)
+    for folders in zip(unbroken.models, restarted.models, strict=True):
+        first, second = (NodesModel.load(folder).learned for folder in folders)
+        assert "trees.1.values" in first
+        np.testing.assert_equal(first, second)
 
 
 def test_every_kind_of_sum_beats_none_which_beats_being_alone(federate):
