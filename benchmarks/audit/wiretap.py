@@ -63,7 +63,8 @@ def wiretap(parts: list[SiteData], keys: dict[str, Any]) -> Transcript:
             transcript.embeddings[name_of(federation)] = update.embedding
         if name_of(federation) == ATTACKER:
             transcript.learned = federation.learned
-            transcript.received = federation.edges.received if keys.get("task") == "nodes" else []
+            if keys.get("task") == "nodes" and federation.edges.received:  # emptied at the end
+                transcript.received = list(federation.edges.received)
         return reply(federation, step, update)
 
     def tapped_site(name: str, *rest: Any) -> Site[Any]:
