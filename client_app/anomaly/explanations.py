@@ -7,7 +7,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from client_app.anomaly.description import Description
-from client_app.anomaly.measurements import KINDS, NEIGHBORS, SIZE, STEPS, Measurement, measurements
+from client_app.anomaly.measurements import (
+    KINDS,
+    NEIGHBORS,
+    SHARES,
+    SIZE,
+    STEPS,
+    Measurement,
+    measurements,
+)
 from fedcore.anomaly.detector import Evidence
 from fedcore.anomaly.norms import lookup
 from fedcore.anomaly.ranges import Ranges
@@ -29,16 +37,16 @@ class Reason(NamedTuple):
     families: tuple[str, ...] = ()  # of the measurements that this evidence reads
 
 
-_COUNTS = (KINDS, STEPS)
+_COUNTS = (KINDS, STEPS, SHARES)
 REASONS = {
     "size": Reason("unusual numbers of nodes, edges and cycles", (SIZE,)),
     "density": Reason("unusually many or few edges for its size", (SIZE,)),
     "degrees": Reason("unusual numbers of neighbors", (NEIGHBORS,)),
     "walks": Reason("unusual cycles or branching", (NEIGHBORS,)),
     "shapes": Reason("unusual wiring", (NEIGHBORS,)),
-    "labels": Reason("an unusual mix of kinds of node", (KINDS,)),
+    "labels": Reason("an unusual mix of kinds of node", (KINDS, SHARES)),
     "rare_labels": Reason("a rare kind of node", (KINDS,)),
-    "patterns": Reason("unusual neighborhoods", (KINDS, NEIGHBORS)),
+    "patterns": Reason("unusual neighborhoods", (KINDS, NEIGHBORS, SHARES)),
     "pattern_counts": Reason("unusual counts of neighborhoods", (KINDS, NEIGHBORS)),
     "attributes": Reason("an unusual mix of numbers", (NUMBERS,)),
     "extremes": Reason("an extreme number", (NUMBERS,)),
@@ -89,7 +97,7 @@ class Explainer:
                 examples = rows[np.unique(keys, return_index=True)[1]]
                 always = zip(ranges.keys[ranges.low > 0], examples[ranges.low > 0], strict=True)
                 expected[it.family] = {str(key): it.subject(row) for key, row in always}
-            else:
+            elif it.family != SHARES:
                 parts.append(Ranges.of(it.keys(ANY_KIND).repeat(len(rows)), values))
         return cls(Ranges.joined(parts), expected)
 
@@ -142,6 +150,8 @@ class Explainer:
                 strength = blame[it.family][:, it.column]
             else:
                 strength = np.abs(np.arcsinh(it.values) - np.arcsinh(it.values.clip(low, high)))
+            if it.family == SHARES:  # a count says more, where both are out of range
+                strength = strength / 10
             yield _outside(it.family, it, low, high, strength, graphs)
             if self.expected.get(it.family):
                 yield self._missing(it, graphs)
@@ -212,7 +222,7 @@ def _outside(
         subject, side = it.subject(row), "high" if it.values[row] > high[row] else "low"
         quantity = f"{it.name} of {subject}" if subject else it.name
         where = " for its surroundings" if family == CONTEXT else ""
-        cause = f"{side} {quantity if it.is_count else it.name}{where}"
+        cause = f"{side} {quantity if it.family in _COUNTS else it.name}{where}"
         normal = f"normal{where} is {_span(low[row], high[row], it.values[row])}"
         value = _number(it.values[row], low[row], high[row])
         return Finding(cause, f"{quantity} is {value}; {normal}", int(it.nodes[row]))

@@ -17,7 +17,7 @@ from fedcore.data.forms import Features
 from fedcore.data.layout import numbers_in
 from fedcore.seeds import derive_seed
 
-SIZE, NEIGHBORS, KINDS, STEPS = "size", "neighbors", "kinds", "steps"
+SIZE, NEIGHBORS, KINDS, STEPS, SHARES = "size", "neighbors", "kinds", "steps", "shares"
 GAP = "time gap"
 
 
@@ -62,14 +62,12 @@ def measurements(described: Description) -> Iterator[Measurement]:
         visits = nodes if given is None else given.visits()
         tally = Tally.of(graphs.owners[visits], described.kinds[visits])
         first = visits[tally.rows]
-        yield Measurement(KINDS, "count", *tally[:3], first, lambda row: names.kind(first[row]))
+        yield from _tallied(KINDS, tally, first, lambda row: names.kind(first[row]))
     if given is None or schema.edges is None:
         return
 
     steps, targets = Tally.of(given.graph, given.steps), given.edges.index[1]
-    yield Measurement(
-        STEPS, "count", *steps[:3], targets[steps.rows], lambda row: names.step(steps.rows[row])
-    )
+    yield from _tallied(STEPS, steps, targets[steps.rows], lambda row: names.step(steps.rows[row]))
     of_edges = partial(
         Measurement, graph=given.graph, kinds=given.steps, nodes=targets, subject=names.edge
     )
@@ -81,6 +79,18 @@ def measurements(described: Description) -> Iterator[Measurement]:
         yield of_edges(EDGE_NUMBERS, name, values=values, column=column, scale=scale)
     if given.gaps is not None:
         yield of_edges(EDGE_NUMBERS, GAP, values=given.gaps, column=len(schema.edges.numeric))
+
+
+def _tallied(
+    family: str, tally: Tally, nodes: IntArray, subject: Callable[[int], str]
+) -> Iterator[Measurement]:
+    """Yield counts, and their shares of a graph, which can be odd where no count is."""
+    graph, kinds, counts = tally[:3]
+    yield Measurement(family, "count", graph, kinds, counts, nodes, subject)
+    shares = counts / np.bincount(graph, counts)[graph]
+    yield Measurement(
+        SHARES, "share", graph, scramble(kinds, family == STEPS), shares, nodes, subject
+    )
 
 
 class Names:

@@ -66,7 +66,7 @@ class Batch(NamedTuple):
         return x
 
     def mean(self, values: Tensor) -> Tensor:
-        """Average [nodes, d] within each graph, to [graphs, d]."""
+        """PyG's `global_mean_pool`, which `trellis score` would take 1.7 s to import."""
         return self.averaging @ values
 
     def spread(self, values: Tensor) -> Tensor:

@@ -77,6 +77,19 @@ def test_order_counts_gaps_and_missing_steps_are_found_and_explained(run, folder
     assert again.score[table.index].to_numpy() == pytest.approx(table.score.to_numpy(), rel=1e-4)
 
 
+def test_a_mix_is_explained_where_each_count_is_normal(run, folder):
+    def trace(reads, writes):
+        return ["open", *["read"] * reads, *["write"] * writes, "close"]
+
+    normal = {f"n{i}": trace(2 + i % 9, 2 + i % 9) for i in range(90)}
+    traces = normal | {"lopsided": trace(10, 2)}
+    log = events(traces).drop(columns="time")
+    table = run({"a": folder(events=log, graphs=split(traces, normal))}).tables["a"]
+    assert table.index[0] == "lopsided"
+    assert table.cause["lopsided"] == "high share of step read -> read"
+    assert "is 0.692; normal is 0.2 to 0.429" in table.explanation["lopsided"]
+
+
 def test_direction_and_edge_columns_count_without_node_features(run, folder):
     random, ids = np.random.default_rng(0), [f"g{i}" for i in range(62)]
     edges = pd.DataFrame({"graph": np.repeat(ids, 4), "source": [1, 2, 3, 4] * 62, "target": 0})
