@@ -3,7 +3,7 @@
 The attacker holds a graph, and many more from the same source, and asks whether another site
 trains on it. An AUC of 50 is guessing, and 100 is certainty.
 
-    python -m benchmarks.audit.anomaly
+    python -m benchmarks.audit anomaly anomaly-consent
 """
 
 from collections import defaultdict
@@ -214,9 +214,3 @@ def rows_with_consent(sites: int) -> dict[str, float]:
         {"motifs: a graph": by_motifs} if sites > 2 else {}
     )
     return {name: mean(map(attack, scenes)) for name, attack in attacks.items()}
-
-
-if __name__ == "__main__":
-    for count in (2, 10):
-        for name, figure in (rows(count) | rows_with_consent(count)).items():
-            print(f"{count} sites, {name}: {figure:.1f}", flush=True)

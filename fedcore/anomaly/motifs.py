@@ -33,7 +33,7 @@ GAIN = 8
 
 def motif_inputs(views: Views) -> FloatArray:
     """Return unit vectors [graphs, WIDTH], with zeros for a view that the data lacks."""
-    graphs = len(views["size"])
+    graphs = len(next(iter(views.values())))
     inputs = np.hstack(
         [
             loudness * views.get(name, np.zeros((graphs, VIEWS[name].width), np.float32))

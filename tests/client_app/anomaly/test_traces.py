@@ -90,6 +90,12 @@ def test_a_mix_is_explained_where_each_count_is_normal(run, folder):
     assert "is 0.692; normal is 0.2 to 0.429" in table.explanation["lopsided"]
 
 
+def test_traces_can_share_motifs(run, folder):
+    log = events({f"n{i}": session(1 + i % 5) for i in range(40)})
+    sites = {name: folder("profile", events=log) for name in "abc"}
+    assert "z_motifs" in run(sites, **{"detector.motifs": True}).tables["a"]
+
+
 def test_direction_and_edge_columns_count_without_node_features(run, folder):
     random, ids = np.random.default_rng(0), [f"g{i}" for i in range(62)]
     edges = pd.DataFrame({"graph": np.repeat(ids, 4), "source": [1, 2, 3, 4] * 62, "target": 0})
