@@ -40,8 +40,10 @@ _ALERTS = """<section id="alerts">
 <h2>Top alerts</h2>
 {% if cards %}
 <p>The {% if flagged > cards | length %}{{ cards | length }} highest of {% endif %}
-{{ flagged | counted("flagged node") }} whose labels
-the models did not see. <code>predictions.csv</code> ranks every node. A drawing rings the node,
+{% if unseen %}{{ flagged | counted("flagged node") }} whose labels the models did not see.
+{% else %}{{ flagged | counted("flagged validation node") }}, since the models saw the label of
+every flagged node.{% endif %}
+<code>predictions.csv</code> ranks every node. A drawing rings the node,
 among up to {{ neighbors }} of its neighbors. The usual range holds 8 in 10
 of this site's nodes.</p>
 {{ legend }}
@@ -61,7 +63,7 @@ of this site's nodes.</p>
 </article>
 {% endfor %}
 </div>
-{% else %}<p>No node was flagged, other than those whose labels the models saw.</p>{% endif %}
+{% else %}<p>No node was flagged, other than training nodes.</p>{% endif %}
 </section>"""
 
 
@@ -157,13 +159,16 @@ def _curve(alerts: Alerts) -> Markup:
 
 
 def _top(alerts: Alerts) -> Markup:
-    table = alerts.table
-    unseen = table[table["flagged"] & ~table["split"].isin(["train", "val"])]
+    flagged = alerts.table[alerts.table["flagged"]]
+    unseen = flagged[~flagged["split"].isin(["train", "val"])]
+    # Where every node has a label and none tests, the page would otherwise show no alert.
+    rows = unseen if len(unseen) else flagged[flagged["split"] == "val"]
     words = {FAR: "at another site", HEAT[0]: "low score", HEAT[-1]: "highest in the drawing"}
     return render(
         _ALERTS,
-        flagged=len(unseen),
-        cards=list(_cards(alerts, unseen.head(MAX_ALERTS))),
+        flagged=len(rows),
+        unseen=len(unseen),
+        cards=list(_cards(alerts, rows.head(MAX_ALERTS))),
         neighbors=MAX_NEIGHBORS,
         legend=legend((words.get(color, ""), color) for color in (FAR, *HEAT)),
     )

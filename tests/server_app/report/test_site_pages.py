@@ -142,18 +142,19 @@ def test_histogram_has_every_graph_on_its_side_of_the_threshold(page_of):
     assert len(bars) > 10  # the outlier has not squeezed them
 
 
-@pytest.mark.parametrize("flagged", [True, False])
-def test_alerts_page_draws_unseen_alerts_and_marks_other_sites(tmp_path, read, hostile, flagged):
+@pytest.mark.parametrize(("flagged", "split"), [(True, None), (True, "val"), (False, None)])
+def test_alerts_page_draws_all_but_training_nodes(tmp_path, read, hostile, flagged, split):
     ids, far = np.array([hostile, "seen", "calm"], object), np.array(["abroad"], object)
     labels = Categories(np.array([-1, 0, 1]), np.array([hostile, "ok"], object))
     edges, scores = np.array([[0, 0, 2, 3], [2, 3, 0, 0]]), np.array([0.9, 0.8, 0.1])
     data = GraphPart(ids, ids, far, edges, Features(3), np.zeros(3, int), labels)
-    table = pd.DataFrame({"node": ids, "split": [None, "train", "test"], "score": scores})
+    table = pd.DataFrame({"node": ids, "split": [split, "train", "test"], "score": scores})
     table = table.assign(flagged=(scores > 0.5) & flagged, reason_1=hostile)
     alerts = Alerts(data, table, hostile, scores, scores < 0.5, "test", labels.codes == 0, {})
     page = read(write_alerts_page(tmp_path, "a", alerts))
 
     assert not page.find("img")
+    assert ("flagged validation node" in page.text) == bool(split)
     assert ("No node was flagged" in page.text) != flagged
     assert [card.find("li")[0].text for card in page.find("article")] == [hostile] * flagged
     assert [circle.text for circle in page.find("circle", "far")] == ["abroad"] * flagged
