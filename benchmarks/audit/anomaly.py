@@ -112,7 +112,7 @@ def by_gradients(scene: Scene, most_rounds: int) -> float:
     batches = [trainer.graphs.batch(np.array([graph]), CPU) for graph in range(len(suspicion))]
     rounds = list(rounds_of(scene))
     shared = len(trainer.stepper.shared)
-    for start, update in rounds[:: -(-len(rounds) // most_rounds)]:
+    for start, update in rounds[:most_rounds]:  # later ones may have taken a single step
         trainer.load_weights(start)
         each = (trainer.stepper.gradients(batch, 0)[1][:shared] for batch in batches)
         rows = np.stack([torch.cat([part.flatten() for part in parts]) for parts in each])

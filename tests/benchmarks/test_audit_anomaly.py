@@ -16,7 +16,7 @@ def test_no_default_release_tells_who_holds_a_graph(data_root):
 def test_each_attack_works_without_its_protection(data_root, monkeypatch):
     monkeypatch.setattr("fedcore.anomaly.embedding.NOISE", 0)
     monkeypatch.setattr("client_app.anomaly.local.FEWEST_HOLDERS", 0)
-    figures = anomaly.rows(2, quick=True, **{"network.noise": 0})
+    figures = anomaly.rows(2, quick=True, **{"network.noise": 0, "network.tolerance": None})
     assert min(figures.values()) > CHANCE, figures
 
 
