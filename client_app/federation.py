@@ -125,7 +125,7 @@ class Federation:
         step = Step(number=0, name="close", kind="last", delivered_round=delivered_round)
         withholds = self.shareable(update.metrics).keys() != update.metrics.keys()
         if withholds and not self.accountant:
-            self.counts |= {"sites that withheld figures over too few examples": 1}
+            self.counts |= {"of the sites withheld figures over too few examples": 1}
         return self._reply(step, update)
 
     async def _step(self, active: list[Learner], learners: list[Learner]) -> None:

@@ -8,15 +8,23 @@ from fedcore.settings import resolve
 
 PAGE = Path(__file__).with_name("privacy.md")
 HEADER = "| Release | Sent | Who reads it | What it shows |\n"
+OCCASIONS = {
+    "for `anomaly`": {},
+    "for `nodes`": {"task": "nodes", "neighbors": "none"},
+    "with neighbor sums": {"task": "nodes", "neighbors": "features-2hop"},
+    "with score sums": {"task": "nodes"},
+    "with pooled calibration": {"calibration": "pooled"},
+    "under `epsilon`": {"task": "nodes", "epsilon": 1},
+}
 
 
 def render() -> str:
     """Return the page with its table made afresh."""
-    defaults = {task: resolve({"task": task}) for task in ("anomaly", "nodes")}
+    runs = {when: resolve(keys) for when, keys in OCCASIONS.items()}
     rows = [HEADER, "|---|---|---|---|\n"]
     for name, release in catalogue().items():
-        tasks = [f"`{task}`" for task, settings in defaults.items() if release.used(settings)]
-        sent = "always" if len(tasks) == 2 else f"for {tasks[0]}" if tasks else "if a run asks"
+        found = [when for when, settings in runs.items() if release.used(settings)]
+        sent = "always" if found[:2] == list(runs)[:2] else next(iter(found), "if a run asks")
         if release.consent:
             sent = f"with `allow: [{release.consent}]`"
         rows.append(f"| {name} | {sent} | {release.route.value} | {release.shows} |\n")

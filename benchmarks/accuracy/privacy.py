@@ -5,6 +5,7 @@
 The noise comes from the operating system, so these figures do not repeat exactly.
 """
 
+import re
 import tempfile
 from pathlib import Path
 from statistics import mean
@@ -24,7 +25,7 @@ EPSILONS = (0.5, 2, 8)
 SEEDS = range(3)
 ROOT = Path(__file__).parents[2]
 STYLE = """<svg xmlns="http://www.w3.org/2000/svg" style="background:white" width="560"
- viewBox="0 0 560 300"><style>text{font:12px sans-serif;fill:#333} .grid{stroke:#ddd}
+ height="300" viewBox="0 0 560 300"><style>text{font:12px sans-serif;fill:#333} .grid{stroke:#ddd}
 .line{fill:none;stroke-width:2} .alone{stroke-dasharray:4 4;stroke-width:1}
 .c0{stroke:#0072b2} .c1{stroke:#d55e00} .c2{stroke:#009e73} circle{fill:white}</style>"""
 
@@ -76,7 +77,8 @@ def plot(results: Results) -> str:
             chart.dot(epsilon, value, f"c{index}", f"{value:.1f}")
         below = 12 if index == 2 else -12
         chart.label(float(chart.across(8)), float(chart.down(private[-1])) + below, title, gap=10)
-    return f"{STYLE}{str(chart.svg(caption)).split('>', 1)[1]}\n"
+    marks = re.split(r"</?svg[^>]*>", str(chart.svg(caption)))[1]
+    return f"{STYLE}{marks}</svg>\n"
 
 
 if __name__ == "__main__":

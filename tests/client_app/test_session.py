@@ -52,7 +52,7 @@ def test_figures_over_few_nodes_stay_at_the_site(banks, tmp_path, logged):
     assert run.summary["metrics"] == {"by_site": {"bank-0": {}, "bank-1": {}}}
     assert run.metrics["by_site"]["bank-0"]["accuracy"] > 0.5
     assert not any("accuracy" in row for row in run.history)
-    assert "2 sites that withheld figures over too few examples" in logged.text
+    assert "2 of the sites withheld figures over too few examples" in logged.text
 
 
 def test_a_run_that_stops_before_it_opens_has_still_not_asked_for_scores(
