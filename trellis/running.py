@@ -170,7 +170,7 @@ def _simulate(settings: Settings, named: Mapping[str, Any], engine: str) -> None
         from trellis.local import node_configs, run_locally
         from trellis.workers import grid_for
 
-        with grid_for(node_configs(sites, sources)) as grid:
+        with grid_for(node_configs(sites, sources), settings) as grid:
             run_locally(settings, grid)
     elif engine == "flower":
         from trellis.flower.simulation import run_simulation

@@ -8,7 +8,8 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from logging.handlers import BufferingHandler
 from multiprocessing.connection import Connection, wait
 from typing import Any, cast
@@ -18,12 +19,18 @@ import torch
 from flwr.app import Message
 
 from client_app.handler import handle
-from fedcore.errors import RunError
+from fedcore.data import benchmarks
+from fedcore.errors import RunError, TrellisError
 from fedcore.log import log
 from fedcore.records import from_record, to_record
+from fedcore.settings import Settings
 from trellis.local import FIRST_NODE_ID, LocalGrid
 
 NodeConfigs = Sequence[Mapping[str, Any]]
+LATE_IMPORTS = {
+    "anomaly": ["sklearn.metrics"],
+    "nodes": ["sklearn.metrics", "sklearn.tree", "torch.fx.experimental.symbolic_shapes"],
+}
 
 
 class ForkedGrid(LocalGrid):
@@ -65,7 +72,7 @@ def _ask_first(pipe: Connection, messages: deque[Message]) -> None:
 
 
 @contextmanager
-def grid_for(node_configs: NodeConfigs) -> Iterator[LocalGrid]:
+def grid_for(node_configs: NodeConfigs, settings: Settings) -> Iterator[LocalGrid]:
     """Share the cores that PyTorch may use among the sites.
 
     Forked workers need no imports and no copy of the data. CUDA does not survive a fork, so beside
@@ -77,6 +84,7 @@ def grid_for(node_configs: NodeConfigs) -> Iterator[LocalGrid]:
     if count == 1 or torch.cuda.device_count() or not can_fork:
         yield LocalGrid([{**config, "cores": cores} for config in node_configs])
         return
+    _preload(node_configs, settings)
     configs = [{**config, "cores": cores // count} for config in node_configs]
     pipes, workers = [], []
     try:
@@ -94,6 +102,15 @@ def grid_for(node_configs: NodeConfigs) -> Iterator[LocalGrid]:
         for worker in workers:
             worker.kill()  # a site's files are whole at any moment
             worker.join()
+
+
+def _preload(node_configs: NodeConfigs, settings: Settings) -> None:
+    """Load once what every worker of every run would load for itself, which takes seconds."""
+    for module in (f"client_app.{settings.task}.job", *LATE_IMPORTS[settings.task]):
+        import_module(module)
+    if "source" not in node_configs[0]:
+        with suppress(TrellisError):  # the site will report it
+            benchmarks.load_site(settings, 0, len(node_configs))
 
 
 def _work(pipe: Connection, configs: NodeConfigs) -> None:
