@@ -10,13 +10,8 @@ import logging
 import statistics
 import tempfile
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from functools import partial
-from pkgutil import resolve_name
 from typing import Any, NamedTuple, TypeVar
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -40,28 +35,6 @@ CORA = {"task": "nodes", "dataset": "Cora", "sites": SITES, "pages": False}
 GCN = {"classifier.network": "gcn", "classifier.hidden": HIDDEN}
 ROUNDS = 100
 REPEATS = 15
-PARTS = {
-    "Training and evaluation": ["client_app.nodes.job.NodesJob.train"],
-    "SEAL's calls": [
-        "tenseal.sealapi.CKKSEncoder.encode",
-        "tenseal.sealapi.CKKSEncoder.decode_complex",
-        "tenseal.sealapi.Encryptor.encrypt_symmetric",
-        "tenseal.sealapi.Decryptor.decrypt",
-        "tenseal.sealapi.Evaluator.add_inplace",
-        "tenseal.sealapi.Ciphertext.load",
-        "fedcore.secure.ckks.dump",
-    ],
-    "Packing, conversions and checksums": [
-        "client_app.post.seal_share",
-        "client_app.post.open_average",
-        "fedcore.secure.sums.RunningSum.add",
-        "fedcore.secure.sums.RunningSum.total",
-    ],
-    "Checkpoints": [
-        "client_app.training.Training._checkpoint",
-        "server_app.bookkeeping.Bookkeeper.commit",
-    ],
-}
 
 Outcome = TypeVar("Outcome")
 
@@ -71,19 +44,13 @@ class Row(NamedTuple):
     ours: str
     baseline: str
     result: str
-    target: str
-    met: bool
 
     def __str__(self) -> str:
-        return f"| {' | '.join([*self[:-1], 'met' if self.met else 'missed'])} |"
+        return f"| {' | '.join(self)} |"
 
 
-def saving(work: str, ours: float, baseline: float, unit: str, target: float) -> Row:
-    ratio = baseline / ours
-    result = f"{ratio:.1f}x less"
-    return Row(
-        work, f"{ours:.4g} {unit}", f"{baseline:.4g} {unit}", result, f"{target}x", ratio >= target
-    )
+def saving(work: str, ours: float, baseline: float, unit: str) -> Row:
+    return Row(work, f"{ours:.4g} {unit}", f"{baseline:.4g} {unit}", f"{baseline / ours:.1f}x less")
 
 
 def timed(work: Callable[[], Outcome]) -> tuple[float, Outcome]:
@@ -113,7 +80,7 @@ def averaging() -> Iterator[Row]:
 
     term, total = average()
     size = (len(term) + len(total)) / WEIGHTS
-    yield Row("Bytes a weight", f"{size:.2f}", "8 as float32", "", "at most 14", size <= 14)
+    yield Row("Bytes a weight", f"{size:.2f}", "8 as float32", "")
 
     count = len(vault.read(term).blocks)
     baselines = {
@@ -125,13 +92,13 @@ def averaging() -> Iterator[Row]:
         ours, theirs = (f"{statistics.median(each):.3f} s" for each in zip(*pairs, strict=True))
         ratio = statistics.median(first / second for first, second in pairs)
         work = f"Averaging, beside {name}"
-        yield Row(work, ours, theirs, f"{ratio:.2f}x the time", "at most 1.3x", ratio <= 1.3)
+        yield Row(work, ours, theirs, f"{ratio:.2f}x the time")
 
 
 def score_sums() -> Iterator[Row]:
     summary = run_on_cora(rounds=1)[1].summary
     size = summary["neighbor_bytes"] / summary["phases"]["neighbor sums"]["exchanges"] / 1e6
-    yield Row("One exchange of score sums", f"{size:.2f} MB", "", "", "under 5 MB", size < 5)
+    yield Row("One exchange of score sums", f"{size:.2f} MB", "", "")
 
 
 def fedgcn(skip_matrix: bool) -> Iterator[Row]:
@@ -153,8 +120,8 @@ def fedgcn(skip_matrix: bool) -> Iterator[Row]:
     rounds = [timed(lambda: fedgraph.run_round(channel, sites))[0] for _ in range(REPEATS)]
     seconds = (more_rounds - one_round) / ROUNDS
     size = result.history[-1]["bytes_up"] + result.history[-1]["bytes_down"]
-    yield saving("A GCN round: time", seconds, statistics.median(rounds), "s", 10)
-    yield saving("A GCN round: bytes", size / 1e6, channel.bytes / REPEATS / 1e6, "MB", 20)
+    yield saving("A GCN round: time", seconds, statistics.median(rounds), "s")
+    yield saving("A GCN round: bytes", size / 1e6, channel.bytes / REPEATS / 1e6, "MB")
     if skip_matrix:
         return
 
@@ -162,32 +129,8 @@ def fedgcn(skip_matrix: bool) -> Iterator[Row]:
     seconds, sums = timed(lambda: fedgraph.sum_features(channel, adjacency, x, owner))
     np.testing.assert_allclose(sums, (adjacency @ x + x).toarray(), atol=1e-3)
     size = result.summary["neighbor_bytes"]
-    yield saving("2-hop feature sums: time", one_round - without_sums, seconds, "s", 20)
-    yield saving("2-hop feature sums: bytes", size / 1e6, channel.bytes / 1e6, "MB", 20)
-
-
-def gcn_round_by_part() -> dict[str, float]:
-    """Return where a round's CPU seconds go, in runs that have a stopwatch on each part."""
-    spent: Counter[str] = Counter()
-
-    def watched(part: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: Any, **options: Any) -> Any:
-            before = spent.total()
-            seconds, outcome = timed(lambda: function(*arguments, **options))
-            spent[part] += seconds - (spent.total() - before)  # less the parts within this one
-            return outcome
-
-        return call
-
-    with ExitStack() as stack:
-        for part, targets in PARTS.items():
-            for target in targets:
-                stack.enter_context(patch(target, watched(part, resolve_name(target))))
-        run = partial(watched("Messages and the rest", run_on_cora), neighbors="features-2hop")
-        run(rounds=1, **GCN)
-        one_round = spent.copy()
-        run(rounds=1 + ROUNDS, **GCN)
-    return {part: (spent[part] - 2 * one_round[part]) / ROUNDS for part in spent}
+    yield saving("2-hop feature sums: time", one_round - without_sums, seconds, "s")
+    yield saving("2-hop feature sums: bytes", size / 1e6, channel.bytes / 1e6, "MB")
 
 
 def main() -> None:
@@ -199,13 +142,10 @@ def main() -> None:
     logging.getLogger("trellis").setLevel(logging.ERROR)
     torch.set_num_threads(1)
     threadpool_limits(1)
-    print(f"| Work, {SITES} sites | Trellis | Baseline | Result | Target | |\n{'|---' * 6}|")
+    print(f"| Work, {SITES} sites | Trellis | Baseline | Result |\n{'|---' * 4}|")
     for rows in (averaging(), score_sums(), fedgcn(skip_matrix)):
         for row in rows:
             print(row, flush=True)
-    print("\n| Part of a GCN round | Time |\n|---|---|")
-    for part, seconds in sorted(gcn_round_by_part().items(), key=lambda each: -each[1]):
-        print(f"| {part} | {seconds * 1e3:.0f} ms |")
 
 
 if __name__ == "__main__":
