@@ -27,7 +27,7 @@ def percent(keys: Keys, metric: str) -> Cell:
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of cells under `columns`. A cell that is text, such as a published figure, is printed as it is."""
+    """Rows of cells under `columns`. A cell that is text is printed as it is."""
 
     name: str
     title: str

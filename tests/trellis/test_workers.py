@@ -61,14 +61,15 @@ def test_a_worker_can_use_threads_after_its_parent_has_and_its_log_arrives(
     assert not multiprocessing.active_children()
 
 
+@pytest.mark.skipif(psutil.cpu_count(logical=False) < 2, reason="needs two cores")
 def test_workers_end_when_their_parent_is_killed(tmp_path):
     command = [sys.executable, "-m", "trellis", "run", "--set", "rounds=999", "--out", tmp_path]
-    environment = os.environ | {"OMP_NUM_THREADS": "2"}
+    environment = os.environ | {"OMP_NUM_THREADS": "2", "MKL_NUM_THREADS": "2"}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as parent:
         next(line for line in parent.stdout if line.startswith("Sites"))
         workers = psutil.Process(parent.pid).children()
         parent.kill()
-    assert len(workers) == min(2, psutil.cpu_count())
+    assert len(workers) == 2
 
     def is_alive(worker):
         return worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE
