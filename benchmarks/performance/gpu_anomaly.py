@@ -39,6 +39,7 @@ PAPER = Architecture(
     alpha=0.5,
     beta=1,
     exact_nodes=8192,
+    masking=False,
 )
 SMALL = replace(
     PAPER,
